@@ -1,0 +1,1 @@
+include "dialects/warp/WarpHostOps.td"

@@ -1,0 +1,17 @@
+find_package(GTest REQUIRED)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/emulator)
+  add_subdirectory(emulator)
+endif()
+
+# Tests of internals link the components themselves, because the shared library hides MLIR.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
+get_property(components GLOBAL PROPERTY ATTILE_COMPONENTS)
+add_executable(attile_unit_tests ${sources})
+attile_use_internals(attile_unit_tests)
+target_link_libraries(attile_unit_tests PRIVATE ${components} GTest::gmock GTest::gtest_main)
+target_link_options(attile_unit_tests PRIVATE LINKER:--gc-sections)
+add_test(NAME unit COMMAND attile_unit_tests)
+
+add_test(NAME lit COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}/lit
+  -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR})

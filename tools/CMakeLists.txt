@@ -1,0 +1,5 @@
+get_property(components GLOBAL PROPERTY ATTILE_COMPONENTS)
+add_executable(attile-opt attile-opt/main.cpp)
+attile_use_internals(attile-opt)
+target_link_libraries(attile-opt PRIVATE ${components})
+target_link_options(attile-opt PRIVATE LINKER:--gc-sections)
