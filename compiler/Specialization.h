@@ -1,0 +1,64 @@
+// The compiler as the runtime sees it: one kernel, checked for one class of arguments. Every member
+// may be called from any thread, and every error is ready to print.
+#pragma once
+
+#include "compiler/backend/Program.h"
+#include "compiler/frontend/Frontend.h"
+#include "compiler/schedule/Schedule.h"
+
+namespace attile {
+
+/// The forms that a kernel takes, in order.
+enum class Stage : uint8_t { Tile, Fused, Warp, Llvm, Ptx, Sass };
+
+class Specialization {
+public:
+  /// Runs the front end and the checks. `kernel` is one of `source.kernels()`.
+  static llvm::Expected<std::unique_ptr<Specialization>>
+  create(SourceModule source, const KernelSignature &kernel, llvm::ArrayRef<Argument> arguments);
+
+  /// Whether `arguments`, which have the same `classOf` as those given to `create`, meet the
+  /// guards.
+  bool accepts(llvm::ArrayRef<Argument> arguments) const;
+
+  /// The kernel at the stage `tile`. Threads share it, so it must not be changed.
+  mlir::func::FuncOp kernel() const;
+  const SourceModule &source() const { return sourceModule; }
+  bool returnsTuple() const;
+
+  /// Hexadecimal digits that change with the IR, its places and the source lines there. With the
+  /// schedule, the target and the compiler's build, they determine the program.
+  std::string fingerprint() const;
+
+  /// See `rankSchedules`.
+  llvm::Expected<std::vector<Schedule>> schedules(llvm::ArrayRef<Argument> arguments,
+                                                  const Target &target,
+                                                  llvm::StringRef overrides = "") const;
+
+  /// A copy of the IR at `stage`, which is `Llvm` at the latest. It must not outlive this object.
+  llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> lower(Stage stage, const Schedule &schedule,
+                                                          const Target &target) const;
+
+  /// The text of `stage`. With `places`, it says which source line each part comes from: `loc` in
+  /// MLIR, `!dbg` in LLVM IR, `.loc` in PTX and `//## File` in SASS.
+  llvm::Expected<std::string> print(Stage stage, const Schedule &schedule, const Target &target,
+                                    bool places = false) const;
+
+  /// Without `assemble`, or without an assembler, the program carries only PTX. If its `setback` is
+  /// not empty, the next schedule is likely to be faster.
+  llvm::Expected<Program> compile(const Schedule &schedule, const Target &target,
+                                  bool assemble = true) const;
+
+private:
+  explicit Specialization(SourceModule source);
+
+  llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> lower(Stage stage, const Schedule &schedule,
+                                                          const Target &target,
+                                                          std::vector<std::string> &remarks) const;
+
+  SourceModule sourceModule;
+  std::unique_ptr<mlir::MLIRContext> context;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+};
+
+} // namespace attile
