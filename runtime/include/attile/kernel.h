@@ -1,0 +1,168 @@
+// Loading kernels, calling them, and looking at what they compile to.
+#pragma once
+
+#include <attile/tensor.h>
+
+#include <initializer_list>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace attile {
+
+/// One argument of a call. `std::monostate` is `None`. A view, with its `shape` and `strides`, is
+/// borrowed for the call alone; null `strides` mean contiguous.
+using Input = std::variant<std::monostate, bool, int64_t, double, DLDataType, DLTensor>;
+
+struct NamedInput {
+  std::string_view name;
+  Input value;
+};
+
+/// The arguments of a call, borrowed: positional ones, then named ones, bound as in Python.
+struct Inputs {
+  Inputs(std::span<const Input> positional = {}, std::span<const NamedInput> named = {})
+      : positional(positional), named(named) {}
+  Inputs(std::initializer_list<Input> positional) : positional(positional) {}
+
+  std::span<const Input> positional;
+  std::span<const NamedInput> named;
+};
+
+/// One tensor that a kernel returns. Exactly one of `tensor`, `parameter` and `earlier` is set.
+struct Output {
+  /// Valid as long as whatever owns the tensor.
+  DLTensor view;
+  /// The owner, if the call allocated it.
+  Tensor tensor;
+  /// If the kernel returned an argument: which of `Kernel::parameters()`. Otherwise -1.
+  int parameter = -1;
+  /// If the kernel returned one new tensor twice: the output that owns it. Otherwise -1.
+  int earlier = -1;
+};
+
+enum class Device : uint8_t {
+  /// Wherever the tensors are; the CPU if there are none.
+  Auto,
+  /// The evaluator, on CPU tensors.
+  Cpu,
+  Cuda,
+  /// The GPU route on CPU tensors, with the tests' PTX interpreter as its driver. It exists only in
+  /// a build tree with tests.
+  Emulator,
+};
+
+struct CallOptions {
+  Stream stream = nullptr;
+  /// Null means `Tensor::empty`.
+  Allocator *allocator = nullptr;
+  Device device = Device::Auto;
+  /// Settings that override the compiler's schedule, such as "j=64,stages=3".
+  std::string_view schedule;
+};
+
+struct KernelParameter {
+  std::string name;
+  bool hasDefault = false;
+  /// Empty if there is no default, or it is a value that no `Input` holds, such as a function.
+  std::optional<Input> defaultValue;
+};
+
+/// What to compile for when nothing runs. Tensors are then descriptions on any device: `data` is
+/// never read, and only its alignment matters (null is aligned).
+struct InspectOptions {
+  /// Empty means that of the GPU that holds the tensors, or else "sm_90a".
+  std::string_view arch;
+  std::string_view schedule;
+};
+
+/// What the compiler chose for some arguments.
+struct CompileReport {
+  std::string arch;
+  /// In the form that `CallOptions::schedule` takes.
+  std::string schedule;
+  /// The assembler's words on registers, spills and shared memory; empty if there is no assembler.
+  std::string resources;
+};
+
+/// How one tensor that a call wrote differs from the evaluator's.
+struct Comparison {
+  /// "result0", "result1", ..., or the name of an argument that the kernel stores to.
+  std::string name;
+  int64_t elements = 0, compared = 0, wrong = 0;
+  /// The largest difference, and the root mean square difference over that of the reference.
+  double maxError = 0, relativeError = 0;
+  /// The largest `relativeError` that passes. It follows from the types of the call.
+  double tolerance = 0;
+  bool passed = true;
+};
+
+struct CheckReport {
+  std::vector<Output> outputs;
+  std::vector<Comparison> comparisons;
+  /// Whether the evaluator ran only some grid points, because the call is large.
+  bool sampled = false;
+  bool passed = true;
+};
+
+/// Seconds of device time for one call.
+struct Timing {
+  double median = 0, fastest = 0, slowest = 0;
+  int64_t calls = 0;
+};
+
+/// A handle to one kernel. Copies share its caches and keep its module alive.
+class ATTILE_API Kernel {
+public:
+  const std::string &name() const;
+  std::span<const KernelParameter> parameters() const;
+
+  /// Runs the kernel, compiling it first if these arguments need that. On a GPU this queues work on
+  /// the stream and returns. `returnsTuple`, if given, is set to whether the source returned a
+  /// tuple, as opposed to one tensor or nothing.
+  std::vector<Output> operator()(Inputs inputs, const CallOptions &options = {},
+                                 bool *returnsTuple = nullptr) const;
+
+  /// Makes one call, waits for it, and compares all that it wrote with the evaluator's results.
+  CheckReport check(Inputs inputs, const CallOptions &options = {}) const;
+
+  /// Calls the kernel again and again for about `seconds`. On a GPU it times replays of a CUDA
+  /// graph with events, on a stream of its own; elsewhere it reads the clock.
+  Timing time(Inputs inputs, const CallOptions &options = {}, double seconds = 0.5) const;
+
+  /// The text of one stage: tile, fused, warp, llvm, ptx or sass. Needs no GPU.
+  std::string ir(Inputs inputs, std::string_view stage, const InspectOptions &options = {}) const;
+
+  /// Compiles without running. Needs no GPU.
+  CompileReport explain(Inputs inputs, const InspectOptions &options = {}) const;
+
+  class State;
+
+private:
+  friend class Module;
+  explicit Kernel(std::shared_ptr<State> state) : state(std::move(state)) {}
+
+  std::shared_ptr<State> state;
+};
+
+/// A parsed source file with its imports. Loading compiles nothing and leaves CUDA untouched.
+class ATTILE_API Module {
+public:
+  /// Reads a path, or a name from the built-in library such as "attention".
+  static Module load(const std::string &pathOrName);
+  /// `path` names the text in errors; imports are looked for beside it.
+  static Module compile(std::string_view text, const std::string &path = "<text>");
+
+  /// In the order of the source.
+  std::vector<std::string> kernelNames() const;
+  /// Throws if there is none of that name, listing those that there are.
+  Kernel kernel(std::string_view name) const;
+
+private:
+  struct State;
+  explicit Module(std::shared_ptr<State> state) : state(std::move(state)) {}
+
+  std::shared_ptr<State> state;
+};
+
+} // namespace attile
