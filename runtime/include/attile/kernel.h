@@ -61,10 +61,8 @@ struct CallOptions {
   std::string_view schedule;
 };
 
-struct KernelParameter {
+struct ParameterInfo {
   std::string name;
-  bool hasDefault = false;
-  /// Empty if there is no default, or it is a value that no `Input` holds, such as a function.
   std::optional<Input> defaultValue;
 };
 
@@ -74,6 +72,8 @@ struct InspectOptions {
   /// Empty means that of the GPU that holds the tensors, or else "sm_90a".
   std::string_view arch;
   std::string_view schedule;
+  /// Whether `ir` says which source line each part comes from.
+  bool places = false;
 };
 
 /// What the compiler chose for some arguments.
@@ -83,6 +83,8 @@ struct CompileReport {
   std::string schedule;
   /// The assembler's words on registers, spills and shared memory; empty if there is no assembler.
   std::string resources;
+  /// Each optimisation that declined, with its place and its reason.
+  std::vector<std::string> remarks;
 };
 
 /// How one tensor that a call wrote differs from the evaluator's.
@@ -115,7 +117,8 @@ struct Timing {
 class ATTILE_API Kernel {
 public:
   const std::string &name() const;
-  std::span<const KernelParameter> parameters() const;
+  const std::string &docstring() const;
+  std::span<const ParameterInfo> parameters() const;
 
   /// Runs the kernel, compiling it first if these arguments need that. On a GPU this queues work on
   /// the stream and returns. `returnsTuple`, if given, is set to whether the source returned a
@@ -150,13 +153,16 @@ class ATTILE_API Module {
 public:
   /// Reads a path, or a name from the built-in library such as "attention".
   static Module load(const std::string &pathOrName);
-  /// `path` names the text in errors; imports are looked for beside it.
-  static Module compile(std::string_view text, const std::string &path = "<text>");
+  /// `text` may be indented as a whole. Errors count its lines from `firstLine` of `path`, and
+  /// imports are looked for beside that file.
+  static Module compile(std::string_view text, const std::string &path = "<text>",
+                        unsigned firstLine = 1);
+  static std::vector<std::string> libraryNames();
 
   /// In the order of the source.
   std::vector<std::string> kernelNames() const;
-  /// Throws if there is none of that name, listing those that there are.
-  Kernel kernel(std::string_view name) const;
+  /// An empty name means the only kernel. The error lists the kernels that exist.
+  Kernel kernel(std::string_view name = {}) const;
 
 private:
   struct State;
