@@ -55,7 +55,7 @@ enum class Device : uint8_t {
 struct CallOptions {
   Stream stream = nullptr;
   /// Null means `Tensor::empty`.
-  Allocator *allocator = nullptr;
+  TensorAllocator *allocator = nullptr;
   Device device = Device::Auto;
   /// Settings that override the compiler's schedule, such as "j=64,stages=3".
   std::string_view schedule;

@@ -52,9 +52,9 @@ private:
 
 /// Where a call gets its results and its scratch. Scratch is dropped as soon as the call's launches
 /// are queued, so GPU memory must be reused only in the order of the stream, as PyTorch's is.
-class Allocator {
+class TensorAllocator {
 public:
-  virtual ~Allocator() = default;
+  virtual ~TensorAllocator() = default;
   /// A contiguous tensor, aligned to 16 bytes or more, with the `device`, `dtype`, `ndim` and
   /// `shape` of `prototype`. An exception thrown here passes through the call.
   virtual Tensor allocate(const DLTensor &prototype, Stream stream) = 0;
