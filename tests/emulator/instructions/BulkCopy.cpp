@@ -1,0 +1,187 @@
+// The tensor memory accelerator. A copy is checked when it is issued, and lands at a random later
+// time.
+#include "instructions/Mbarrier.h"
+#include "machine/TensorMap.h"
+
+#include <cstring>
+
+namespace attile::emulator {
+namespace {
+
+/// One chunk of shared memory, and the global bytes that go with its start. The rest is out of
+/// bounds.
+struct Piece {
+  uint32_t shared;
+  uint32_t bytes = 0;
+  uint8_t *global = nullptr;
+};
+
+struct Copy {
+  std::vector<Piece> pieces;
+  unsigned span = 0;
+};
+
+void requireAligned(const char *what, uint64_t value, unsigned alignment) {
+  if (value % alignment)
+    fail(Status::MisalignedAddress, "misaligned access: {} is {:#x}, not a multiple of {}", what,
+         value, alignment);
+}
+
+TensorMap readTensorMap(Warp &warp, uint64_t address) {
+  requireAligned("the address of the tensor map", address, TensorMap::kAlignment);
+  std::array<uint64_t, sizeof(TensorMap) / 8> words;
+  for (size_t i = 0; i < words.size(); ++i)
+    std::memcpy(&words[i], warp.access(Space::Generic, address + 8 * i, 8, Access::Read), 8);
+  const auto map = std::bit_cast<TensorMap>(words);
+  if (map.magic != TensorMap::kMagic)
+    fail(Status::IllegalInstruction, "{:#x} does not hold a tensor map from cuTensorMapEncodeTiled",
+         address);
+  return map;
+}
+
+Copy planBox(Warp &warp, unsigned lane, const Address &tensor, uint32_t shared, bool stores) {
+  const TensorMap map = readTensorMap(warp, tensor.of(warp, lane));
+  if (map.rank != tensor.coordinates.size())
+    fail(Status::IllegalInstruction, "the tensor map has {} dimensions", map.rank);
+  std::array<int64_t, TensorMap::kMaxRank> corner{};
+  uint32_t rows = 1;
+  for (unsigned axis = 0; axis < map.rank; ++axis) {
+    corner[axis] = int32_t(warp[tensor.coordinates[axis]][lane]);
+    if (stores && corner[axis] < 0)
+      fail(Status::IllegalInstruction, "a store cannot start at the negative coordinate {}",
+           corner[axis]);
+    rows *= axis ? map.box[axis] : 1;
+  }
+  const int64_t rowBytes = int64_t{map.box[0]} * map.elementBytes,
+                start = corner[0] * map.elementBytes;
+  const auto end = int64_t(map.sizes[0] * map.elementBytes);
+  requireAligned("the box in shared memory", shared, 128);
+  requireAligned("the innermost coordinate in bytes", start, kChunkBytes);
+  if (map.span != kChunkBytes && rowBytes != map.span)
+    fail(Status::NotSupported,
+         "the emulator needs a swizzled box to be as wide as its span of {} bytes, not {}",
+         map.span, rowBytes);
+
+  Copy copy{.span = map.span};
+  copy.pieces.reserve(rows * rowBytes / kChunkBytes);
+  for (uint32_t row = 0; row < rows; ++row) {
+    uint64_t address = map.address;
+    bool inside = true;
+    for (uint32_t axis = 1, rest = row; axis < map.rank; rest /= map.box[axis++]) {
+      const uint64_t coordinate = corner[axis] + int64_t{rest % map.box[axis]} * map.steps[axis];
+      inside &= coordinate < map.sizes[axis];
+      address += coordinate * map.strides[axis];
+    }
+    for (int64_t at = start; at < start + rowBytes; at += kChunkBytes, shared += kChunkBytes) {
+      Piece &piece = copy.pieces.emplace_back(swizzle(shared, map.span));
+      if (inside && at >= 0 && at < end) {
+        piece.bytes = std::min<int64_t>(end - at, kChunkBytes);
+        piece.global = warp.block.launch.global.at(address + at, piece.bytes);
+      }
+    }
+  }
+  return copy;
+}
+
+Copy planRange(Warp &warp, uint64_t global, uint32_t shared, uint32_t bytes) {
+  requireAligned("the global address", global, kChunkBytes);
+  requireAligned("the shared address", shared, kChunkBytes);
+  requireAligned("the size", bytes, kChunkBytes);
+  uint8_t *data = warp.block.launch.global.at(global, bytes);
+  Copy copy;
+  for (uint32_t at = 0; at < bytes; at += kChunkBytes)
+    copy.pieces.push_back({shared + at, kChunkBytes, data + at});
+  return copy;
+}
+
+void startLoad(Warp &warp, Copy copy, Mbarrier &barrier) {
+  Block &block = warp.block;
+  const Access access = warp.stamp(Access::BulkWrite, barrier.agent, Access::kInFlight, copy.span);
+  for (const Piece &piece : copy.pieces)
+    block.shared.touch(piece.shared, kChunkBytes, access, warp.clock);
+  block.defer([&block, &barrier, access, pieces = std::move(copy.pieces)] {
+    barrier.lastLoad = access;
+    barrier.lastLoad.time = barrier.phases + 1;
+    for (const Piece &piece : pieces) {
+      uint8_t *chunk = block.shared.land(piece.shared, barrier.lastLoad.time);
+      std::fill(std::copy_n(piece.global, piece.bytes, chunk), chunk + kChunkBytes, 0);
+    }
+    barrier.pendingBytes -= int64_t(pieces.size() * kChunkBytes);
+    block.advance(barrier);
+  });
+}
+
+void startStore(Warp &warp, unsigned lane, Copy copy) {
+  // The source can be read now: whoever overwrites it before the wait is reported.
+  const Access access =
+      warp.stamp(Access::BulkRead, storeAgent(warp.index), ++warp.storesIssued, copy.span);
+  std::vector<std::array<uint8_t, kChunkBytes>> chunks(copy.pieces.size());
+  for (size_t i = 0; i < chunks.size(); ++i)
+    std::copy_n(warp.block.shared.touch(copy.pieces[i].shared, kChunkBytes, access, warp.clock),
+                kChunkBytes, chunks[i].begin());
+  const uint64_t work =
+      warp.block.defer([chunks = std::move(chunks), pieces = std::move(copy.pieces)] {
+        for (size_t i = 0; i < chunks.size(); ++i)
+          std::copy_n(chunks[i].begin(), pieces[i].bytes, pieces[i].global);
+      });
+  warp.stores.push_back({lane, access.line, access.time, warp.storeGroups[lane] + 1, work});
+}
+
+Action decodeCopy(Decoder &d) {
+  const unsigned rank = d.take("tensor") ? 1 + d.require({"1d", "2d", "3d", "4d", "5d"}) : 0;
+  const bool stores = d.require({"mbarrier::complete_tx::bytes", "bulk_group"});
+  d.require({"global"}), d.require({"shared::cta", "shared::cluster"});
+  d.ignore({"tile"});
+  Address shared = d.address(Space::Shared), global = d.address(Space::Global);
+  if (stores)
+    std::swap(shared, global);
+  if (global.coordinates.size() != rank)
+    fail(Status::InvalidPtx, "expected {} coordinates", rank);
+  const Reg bytes = rank ? Reg() : d.source();
+  const Address barrier = stores ? Address() : d.address(Space::Shared);
+  if (d.take("L2::cache_hint"))
+    d.source();
+  return [=](Warp &warp, Mask lanes) {
+    warp.forEach(lanes, [&](unsigned lane) {
+      Copy copy =
+          rank ? planBox(warp, lane, global, shared.of(warp, lane), stores)
+               : planRange(warp, global.of(warp, lane), shared.of(warp, lane), warp[bytes][lane]);
+      if (stores)
+        startStore(warp, lane, std::move(copy));
+      else
+        startLoad(warp, std::move(copy), useMbarrier(warp, barrier, lane));
+    });
+  };
+}
+
+Action decodeCommit(Decoder &) {
+  return [](Warp &warp, Mask lanes) {
+    warp.forEach(lanes, [&](unsigned lane) { ++warp.storeGroups[lane]; });
+  };
+}
+
+Action decodeWait(Decoder &d) {
+  return [readOnly = d.take("read"), allowed = d.immediate()](Warp &warp, Mask lanes) {
+    std::erase_if(warp.stores, [&](BulkStore &store) {
+      if (!(lanes >> store.lane & 1) || store.group + allowed > warp.storeGroups[store.lane])
+        return false;
+      store.read = true;
+      if (!readOnly)
+        warp.block.complete(store.work);
+      return !readOnly;
+    });
+    const auto unread = std::ranges::find(warp.stores, false, &BulkStore::read);
+    warp.clock.done[storeAgent(warp.index)] =
+        unread == warp.stores.end() ? warp.storesIssued : unread->time - 1;
+  };
+}
+
+} // namespace
+
+const OpcodeTable kBulkCopyOpcodes = {
+    {"cp.async.bulk", decodeCopy},
+    {"cp.async.bulk.commit_group", decodeCommit},
+    {"cp.async.bulk.wait_group", decodeWait},
+};
+
+} // namespace attile::emulator
