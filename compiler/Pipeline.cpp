@@ -16,6 +16,7 @@ void registerDialects(DialectRegistry &registry) {
 void registerPasses() {
   registerCanonicalizerPass();
   registerCSEPass();
+  registertransformsPasses();
 }
 
 void addCheckPasses(OpPassManager &passes) {

@@ -1,0 +1,201 @@
+// Moves index arithmetic from 64 to 32 bits wherever ranges prove that nothing changes.
+#include "compiler/analysis/IntegerRanges.h"
+#include "compiler/transforms/DeadOps.h"
+#include "compiler/transforms/Passes.h"
+#include "dialects/tile/Builder.h"
+
+#include <llvm/ADT/TypeSwitch.h>
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+#define GEN_PASS_DEF_NARROWINTEGERS
+#include "compiler/transforms/Passes.h.inc"
+
+namespace {
+
+bool isWide(Value value) { return elementOf(value).isSignlessInteger(64); }
+
+/// Retypes values in place, in program order. Old users read a cast back to i64, which narrowed
+/// users look through, so that only the casts at the borders stay alive.
+class Narrower {
+public:
+  explicit Narrower(func::FuncOp function) : ranges(function) {}
+
+  void visit(Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case<MapOp, CastOp, PositionsOp, scf::YieldOp>([&](auto known) { rewrite(known); })
+        .Case([&](BroadcastOp) { narrowIfAllFit(op); })
+        .Case<LoadOp, StoreOp>([&](auto access) { narrowOperands(access.getSubscriptsMutable()); })
+        .Case<GridOp, ForOp>([&](auto loop) {
+          const AxisAttr axis = loop.getAxisAttr();
+          if (!axis || axis.isSized())
+            narrowLoop(loop, axis ? axis.getSize() : 1);
+        })
+        .Case([&](scf::ForOp loop) {
+          if (!loop.getUnsignedCmp())
+            narrowLoop(loop, ranges.get(loop.getStep()).hi);
+        });
+  }
+
+private:
+  bool fits(Value value) { return !isWide(value) || ranges.get(value).fitsI32(); }
+  bool allFit(ValueRange values) {
+    return llvm::all_of(values, [&](Value value) { return fits(value); });
+  }
+
+  static tile::Builder after(Value value) {
+    tile::Builder b(value.getLoc(), value.getContext());
+    b.setInsertionPointAfterValue(value);
+    return b;
+  }
+
+  /// The cast stands by the definition, so that it runs no more often.
+  Value narrowed(Value value) {
+    Value &narrow = narrowOf[value];
+    if (!narrow) {
+      tile::Builder b = after(value);
+      auto widening = value.getDefiningOp<CastOp>();
+      const bool fromInteger = widening && isa<IntegerType>(elementOf(widening.getInput()));
+      narrow = b.cast(fromInteger ? widening.getInput() : value, b.getI32Type());
+    }
+    return narrow;
+  }
+
+  void narrowOperands(MutableArrayRef<OpOperand> operands) {
+    for (OpOperand &operand : operands)
+      if (isWide(operand.get()) && fits(operand.get()))
+        operand.set(narrowed(operand.get()));
+  }
+
+  void retype(Value value) {
+    tile::Builder b = after(value);
+    auto wide = CastOp::create(b, value.getType(), value);
+    value.replaceAllUsesExcept(wide, wide);
+    value.setType(typeOver(axesOf(value), b.getI32Type()));
+  }
+
+  void narrowIfAllFit(Operation *op) {
+    if (!allFit(op->getOperands()) || !allFit(op->getResults()))
+      return;
+    narrowOperands(op->getOpOperands());
+    if (isWide(op->getResult(0)))
+      retype(op->getResult(0));
+  }
+
+  /// The step past the last index and the count of steps must fit too.
+  void narrowLoop(LoopLikeOpInterface loop, int64_t step) {
+    const MutableArrayRef<OpOperand> bounds =
+        loop->getOpOperands().drop_back(loop.getInits().size());
+    Value index = loop->getRegion(0).getArgument(0);
+    if (!isWide(index) || !allFit(loop->getOperands().take_front(bounds.size())))
+      return;
+    const IntegerRange lower = ranges.get(bounds[0].get()), upper = ranges.get(bounds[1].get());
+    if (!IntegerRange{upper.lo - lower.hi, upper.hi + step - std::min<int64_t>(lower.lo, 0)}
+             .fitsI32())
+      return;
+    ranges.get(index);
+    narrowOperands(bounds);
+    retype(index);
+  }
+
+  void rewrite(PositionsOp positions) {
+    // Positions on the axis of a loop that stays wide must still start at its index.
+    auto start = dyn_cast<BlockArgument>(positions.getStart());
+    if (!start || !isa<GridOp, ForOp>(start.getOwner()->getParentOp()))
+      narrowIfAllFit(positions);
+  }
+
+  void rewrite(CastOp cast) {
+    Value input = cast.getInput();
+    if (!isWide(input) || !fits(input))
+      return;
+    if (elementOf(cast.getType()).isSignlessInteger(32))
+      cast.replaceAllUsesWith(narrowed(input));
+    else
+      narrowOperands(cast->getOpOperands());
+  }
+
+  /// The last yield of a branch comes after everything that the branch's results depend on.
+  void rewrite(scf::YieldOp yield) {
+    auto branch = dyn_cast<scf::IfOp>(yield->getParentOp());
+    if (!branch || yield->getParentRegion() != &branch.getElseRegion())
+      return;
+    for (auto [result, first, second] : llvm::zip_equal(
+             branch.getResults(), branch.thenYield()->getOpOperands(), yield->getOpOperands())) {
+      if (!isWide(result) || !allFit({first.get(), second.get()}))
+        continue;
+      narrowOperands(first);
+      narrowOperands(second);
+      retype(result);
+    }
+  }
+
+  void rewrite(MapOp map) {
+    tile::Builder b(map);
+    const Function f = map.getFunction();
+    if (const IntegerRange range = ranges.get(map); range.isConstant())
+      return replace(map, b.constant(range.lo, map.getType()));
+    if (Value chosen = ranges.chosenOperand(map))
+      return replace(map, b.broadcast(chosen, axesOf(map.getType())));
+    if (isComparison(f))
+      clampScalarSide(map);
+    narrowIfAllFit(map);
+    if (f == Function::FloorDiv || f == Function::Mod)
+      markNonnegative(map);
+  }
+
+  void replace(MapOp map, Value simpler) {
+    map.replaceAllUsesWith(simpler);
+    if (auto broadcast = simpler.getDefiningOp<BroadcastOp>())
+      narrowIfAllFit(broadcast);
+  }
+
+  /// A narrow tile compares with a wide scalar as it does with the nearest value past its range.
+  void clampScalarSide(MapOp comparison) {
+    for (OpOperand &side : comparison->getOpOperands()) {
+      Value scalar = side.get(), other = comparison.getOperand(1 - side.getOperandNumber());
+      const IntegerRange range = ranges.get(other);
+      if (fits(scalar) || !axesOf(scalar).empty() || axesOf(other).empty() ||
+          range.lo <= INT32_MIN || range.hi >= INT32_MAX)
+        continue;
+      tile::Builder b = after(scalar);
+      side.set(b.min(b.max(scalar, range.lo - 1), range.hi + 1));
+    }
+  }
+
+  void markNonnegative(MapOp division) {
+    Value divisor = division.getOperand(1);
+    if (ranges.get(division.getOperand(0)).lo < 0 || ranges.get(divisor).lo < 0)
+      return;
+    division->setAttr(kNonnegativeAttr, UnitAttr::get(division.getContext()));
+    if (ranges.get(divisor).lo > 0)
+      return;
+    // A size may be 0. Dividing by 1 instead leaves the right remainder, but not the quotient.
+    division.setOperand(1, after(divisor).max(divisor, 1));
+    if (division.getFunction() == Function::Mod)
+      return;
+    tile::Builder b = after(division);
+    Value quotient = b.select(b.eq(divisor, 0), 0, division.getResult());
+    division.getResult().replaceAllUsesExcept(quotient, quotient.getDefiningOp());
+  }
+
+  IntegerRanges ranges;
+  DenseMap<Value, Value> narrowOf;
+};
+
+struct NarrowIntegers : impl::NarrowIntegersBase<NarrowIntegers> {
+  void runOnOperation() override {
+    SmallVector<Operation *> ops;
+    getOperation().walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    Narrower narrower(getOperation());
+    for (Operation *op : ops)
+      narrower.visit(op);
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace attile
