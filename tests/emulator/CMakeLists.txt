@@ -12,3 +12,8 @@ target_compile_options(attile_emulator PRIVATE -O2 -fno-math-errno
   $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=x86-64-v3>)
 # -Bsymbolic keeps its calls to itself away from a real driver in the same process.
 target_link_options(attile_emulator PRIVATE LINKER:-z,defs,-Bsymbolic)
+
+file(GLOB tests CONFIGURE_DEPENDS tests/*.cpp)
+add_executable(attile_emulator_tests ${tests})
+target_link_libraries(attile_emulator_tests PRIVATE attile_emulator GTest::gmock GTest::gtest_main)
+add_test(NAME emulator COMMAND attile_emulator_tests)
