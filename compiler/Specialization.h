@@ -11,6 +11,14 @@ namespace attile {
 /// The forms that a kernel takes, in order.
 enum class Stage : uint8_t { Tile, Fused, Warp, Llvm, Ptx, Sass };
 
+/// IR with the context that holds it.
+struct OwnedModule {
+  std::unique_ptr<mlir::MLIRContext> context;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+
+  mlir::func::FuncOp kernel() const { return *module.get().getOps<mlir::func::FuncOp>().begin(); }
+};
+
 class Specialization {
 public:
   /// Runs the front end and the checks. `kernel` is one of `source.kernels()`.
@@ -22,7 +30,7 @@ public:
   bool accepts(llvm::ArrayRef<Argument> arguments) const;
 
   /// The kernel at the stage `tile`. Threads share it, so it must not be changed.
-  mlir::func::FuncOp kernel() const;
+  mlir::func::FuncOp kernel() const { return checked.kernel(); }
   const SourceModule &source() const { return sourceModule; }
   bool returnsTuple() const;
 
@@ -35,9 +43,9 @@ public:
                                                   const Target &target,
                                                   llvm::StringRef overrides = "") const;
 
-  /// A copy of the IR at `stage`, which is `Llvm` at the latest. It must not outlive this object.
-  llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> lower(Stage stage, const Schedule &schedule,
-                                                          const Target &target) const;
+  /// A copy of the IR at `stage`, which is `Llvm` at the latest.
+  llvm::Expected<OwnedModule> lower(Stage stage, const Schedule &schedule,
+                                    const Target &target) const;
 
   /// The text of `stage`. With `places`, it says which source line each part comes from: `loc` in
   /// MLIR, `!dbg` in LLVM IR, `.loc` in PTX and `//## File` in SASS.
@@ -50,15 +58,15 @@ public:
                                   bool assemble = true) const;
 
 private:
-  explicit Specialization(SourceModule source);
+  class Compilation;
 
-  llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>> lower(Stage stage, const Schedule &schedule,
-                                                          const Target &target,
-                                                          std::vector<std::string> &remarks) const;
+  Specialization(SourceModule source, OwnedModule checked);
 
   SourceModule sourceModule;
-  std::unique_ptr<mlir::MLIRContext> context;
-  mlir::OwningOpRef<mlir::ModuleOp> module;
+  OwnedModule checked;
+  /// Each compilation reads this into a context of its own, so that several can run at once and
+  /// none leaves memory behind.
+  std::string bytecode;
 };
 
 } // namespace attile

@@ -28,8 +28,7 @@ ElementType toElementType(Type type) {
   llvm_unreachable("not the type of an element");
 }
 
-/// The position in the call of a kernel's argument; empty for any other value.
-static std::optional<int64_t> parameterOf(Value value) {
+std::optional<int64_t> parameterOf(Value value) {
   auto argument = dyn_cast<BlockArgument>(value);
   auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
   if (!kernel)

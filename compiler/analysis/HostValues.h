@@ -10,6 +10,9 @@ namespace attile {
 /// are fixed at compile time have no function argument.
 constexpr llvm::StringLiteral kParameterAttr = "tile.parameter";
 
+/// The position in the call of a kernel's argument; empty for any other value.
+std::optional<int64_t> parameterOf(mlir::Value value);
+
 mlir::Type toMlirType(ElementType type, mlir::MLIRContext *context);
 ElementType toElementType(mlir::Type type);
 

@@ -18,11 +18,15 @@ struct Assembler {
   std::string version;
 };
 
-/// The first ptxas that knows `arch`. The first call takes a few milliseconds.
-std::optional<Assembler> findAssembler(llvm::StringRef arch);
+/// The ptxas at `path`, unless it does not run or is too old.
+std::optional<Assembler> probeAssembler(llvm::StringRef path);
+
+/// The first ptxas that is new enough. The first call takes a few milliseconds.
+std::optional<Assembler> findAssembler();
 
 /// Fills in `cubin`, `resources` and `setback` from `ptx`. Does nothing if there is no assembler.
-llvm::Error assemble(Program &program);
+/// With `places`, the cubin keeps the PTX's `.loc` lines.
+llvm::Error assemble(Program &program, bool places = false);
 
 /// Fills in `resources` and `setback` from the output of `ptxas -v`.
 void readAssemblerLog(llvm::StringRef log, Program &program);

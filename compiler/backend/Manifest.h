@@ -10,21 +10,22 @@
 namespace attile {
 
 struct Manifest {
-  /// One for each op of a host function. The comments list a step's fields; `in` is `inputs`.
+  /// One for each op of a host function. The comments list a step's fields; `in` is `inputs`. A
+  /// step that can fail ends its texts with what goes before and after its complaint.
   enum class Opcode : uint8_t {
-    Parameter,       ///< numbers: its position in the call
+    Parameter,       ///< numbers: its position in the call, and its rank or -1 for a scalar
     Constant,        ///< numbers: an integer, or the bits of an f32
-    Multiprocessors, ///<
+    Multiprocessors, ///< none
     Dim,             ///< in: tensor; numbers: dimension
     Map,             ///< in: operands; numbers: `tile::Function`
     Cast,            ///< in: operand
-    Assert,          ///< in: condition, details; texts: what goes before and after the details
-    Alloc,           ///< in: sizes; texts: what goes before and after a complaint
+    Assert,          ///< in: condition, details
+    Alloc,           ///< in: sizes
     TensorMap,       ///< in: tensor, extents; numbers: swizzle, dimensions, box
     FaultWord,       ///< texts: messages
     Launch,          ///< in: blocks, arguments; numbers: threads, shared, overlap; texts: function
     If,              ///< in: condition; blocks: then, else
-    For,             ///< in: lower, upper, step, initial values; blocks: body; texts: as `Alloc`
+    For,             ///< in: lower, upper, step, initial values; blocks: body
   };
 
   struct Block;
@@ -51,6 +52,7 @@ struct Manifest {
 
   uint32_t slots = 0;
   Block body;
+  std::vector<ElementType> resultTypes;
 
   /// Runs the steps. `arguments` must be of the class that the program was compiled for. Fails with
   /// the message of a failed assertion, a bad size, or a host loop that is far too long.

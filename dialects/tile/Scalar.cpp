@@ -35,30 +35,33 @@ Scalar apply(Function f, ArrayRef<Scalar> operands, unsigned resultBits) {
   return applyToFloats(f, get(0, 0.F), get(1, 0.F), get(2, 0.F));
 }
 
-static float roundTo(float value, FloatType type) {
-  const llvm::fltSemantics &format = type.getFloatSemantics();
-  if (type.getWidth() == 8 && !std::isnan(value)) {
+float toFloat(Scalar value, const llvm::fltSemantics &format) {
+  float number = std::visit([](auto x) { return static_cast<float>(x); }, value);
+  if (APFloat::getSizeInBits(format) == 8 && !std::isnan(number)) {
     const float largest = APFloat::getLargest(format).convertToFloat();
-    value = std::clamp(value, -largest, largest);
+    number = std::clamp(number, -largest, largest);
   }
-  APFloat rounded(value);
+  APFloat rounded(number);
   bool inexact = false;
   rounded.convert(format, APFloat::rmNearestTiesToEven, &inexact);
   return rounded.convertToFloat();
 }
 
-Scalar convert(Scalar value, Type to) {
-  if (auto type = dyn_cast<FloatType>(to))
-    return roundTo(std::visit([](auto x) { return static_cast<float>(x); }, value), type);
-  const unsigned bits = to.getIntOrFloatBitWidth();
+int64_t toInteger(Scalar value, unsigned bits, bool isUnsigned) {
   if (bits == 1)
     return std::visit([](auto x) { return int64_t{x != 0}; }, value);
   if (auto *integer = std::get_if<int64_t>(&value))
-    return wrap(*integer, bits, to.isUnsignedInteger());
-  llvm::APSInt result(bits, to.isUnsignedInteger());
+    return wrap(*integer, bits, isUnsigned);
+  llvm::APSInt result(bits, isUnsigned);
   bool exact = false;
   APFloat(std::get<float>(value)).convertToInteger(result, APFloat::rmTowardZero, &exact);
   return result.getExtValue();
+}
+
+Scalar convert(Scalar value, Type to) {
+  if (auto type = dyn_cast<FloatType>(to))
+    return toFloat(value, type.getFloatSemantics());
+  return toInteger(value, to.getIntOrFloatBitWidth(), to.isUnsignedInteger());
 }
 
 Scalar identityOf(Function f, Type element) {

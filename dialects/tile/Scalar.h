@@ -118,6 +118,9 @@ Scalar apply(Function f, llvm::ArrayRef<Scalar> operands, unsigned resultBits = 
 
 /// `tile.cast` of one element to the type `to`.
 Scalar convert(Scalar value, mlir::Type to);
+/// The same, for callers that have no MLIR context.
+float toFloat(Scalar value, const llvm::fltSemantics &format);
+int64_t toInteger(Scalar value, unsigned bits, bool isUnsigned);
 
 /// The value that leaves a reduction by `f` unchanged.
 Scalar identityOf(Function f, mlir::Type element);
