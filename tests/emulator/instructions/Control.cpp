@@ -9,6 +9,18 @@ Action decodeBranch(Decoder &d) {
   return [target = d.label()](Warp &warp, Mask lanes) { warp.jump(lanes, target); };
 }
 
+Action decodeIndexedBranch(Decoder &d) {
+  d.ignore({"uni"});
+  const Reg index = d.source();
+  return [index, targets = d.jumpTable()](Warp &warp, Mask lanes) {
+    warp.forEach(lanes, [&](unsigned lane) {
+      if (warp[index][lane] >= targets.size())
+        fail(Status::IllegalInstruction, "there is no branch target {}", warp[index][lane]);
+      warp.jump(1u << lane, targets[warp[index][lane]]);
+    });
+  };
+}
+
 Action decodeExit(Decoder &d) {
   d.ignore({"uni"});
   return &Warp::exit;
@@ -38,6 +50,7 @@ Action decodeSetRegisterCount(Decoder &d) {
 
 const OpcodeTable kControlOpcodes = {
     {"bra", decodeBranch},
+    {"brx.idx", decodeIndexedBranch},
     {"ret", decodeExit},
     {"exit", decodeExit},
     {"trap", decodeTrap},

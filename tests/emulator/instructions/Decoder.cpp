@@ -217,6 +217,10 @@ uint64_t Decoder::immediate() {
 
 unsigned Decoder::label() { return symbols.label(nextOperand().name, statement.scope); }
 
+std::vector<unsigned> Decoder::jumpTable() {
+  return symbols.jumpTable(nextOperand().name, statement.scope);
+}
+
 void Decoder::wholeWarp() {
   ignore({"sync", "aligned"});
   instruction.members = constant(kAllLanes);

@@ -59,6 +59,8 @@ public:
   Address address(Space space);
   uint64_t immediate();
   unsigned label();
+  std::vector<unsigned> jumpTable();
+  Reg carry() const { return symbols.carry(); }
   Reg constant(uint64_t value) { return symbols.constant(value); }
 
   /// Takes a member mask: the instruction waits for those lanes.

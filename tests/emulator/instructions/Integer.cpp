@@ -95,6 +95,23 @@ U lookUp(U a, U b, U c, U table) {
 /// The position of the highest bit that is not a sign bit, or -1.
 U highestBit(Type t, U a) { return U(std::bit_width(less(t, a, 0) ? ~a : a)) - 1; }
 
+/// One step of a multi-word addition (Sign 1) or subtraction (Sign -1).
+template <int Sign, bool CarriesIn, bool CarriesOut>
+Action decodeCarrying(Decoder &d) {
+  const Type type{Type::Unsigned, d.type().bits};
+  const Reg result = d.destination(), a = d.source(), b = d.source(), carry = d.carry();
+  return [=](Warp &warp, Mask lanes) {
+    warp.forEach(lanes, [&](unsigned lane) {
+      const __int128 term =
+          __int128{type.extend(warp.get(b, lane))} + (CarriesIn ? warp[carry][lane] & 1 : 0);
+      const __int128 total = type.extend(warp.get(a, lane)) + Sign * term;
+      warp.set(result, lane, total);
+      if (CarriesOut)
+        warp.set(carry, lane, total >> type.bits & 1);
+    });
+  };
+}
+
 } // namespace
 
 const OpcodeTable kIntegerOpcodes = {
@@ -102,6 +119,12 @@ const OpcodeTable kIntegerOpcodes = {
     {"sub", op([](Type, U a, U b) { return a - b; })},
     {"add.sat", op([](Type, U a, U b) { return saturate(a + b); })},
     {"sub.sat", op([](Type, U a, U b) { return saturate(a - b); })},
+    {"add.cc", decodeCarrying<1, false, true>},
+    {"addc", decodeCarrying<1, true, false>},
+    {"addc.cc", decodeCarrying<1, true, true>},
+    {"sub.cc", decodeCarrying<-1, false, true>},
+    {"subc", decodeCarrying<-1, true, false>},
+    {"subc.cc", decodeCarrying<-1, true, true>},
     {"mul.lo", op([](Type, U a, U b) { return a * b; })},
     {"mul.wide", op([](Type, U a, U b) { return a * b; })},
     {"mul.hi", op([](Type t, U a, U b) { return highProduct(t, a, b); })},

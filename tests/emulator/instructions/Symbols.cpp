@@ -64,7 +64,8 @@ bool mentions(const std::vector<syntax::Operand> &operands, std::string_view nam
 
 Symbols::Symbols(const syntax::Module &module, const syntax::Entry &entry,
                  const GlobalAddresses &globals, Kernel &kernel)
-    : entry(entry), kernel(kernel), discarded(allocate("_", true)) {
+    : entry(entry), kernel(kernel), discarded(allocate("_", true)),
+      carryFlag(allocate("CC.CF", false)) {
   for (const auto &[name, address] : globals)
     variables[name] = {Space::Global, address};
   for (const syntax::Variable &variable : entry.variables)
@@ -132,6 +133,16 @@ unsigned Symbols::label(std::string_view name, unsigned scope) const {
     if (scope == 0)
       fail(Status::InvalidPtx, "unknown label '{}'", name);
   }
+}
+
+std::vector<unsigned> Symbols::jumpTable(std::string_view name, unsigned scope) const {
+  const auto &tables = entry.scopes[scope].jumpTables;
+  if (!tables.contains(name))
+    fail(Status::InvalidPtx, "'{}' is not a list of branch targets in this scope", name);
+  std::vector<unsigned> targets;
+  for (const syntax::Operand &target : tables.at(name))
+    targets.push_back(label(target.name, scope));
+  return targets;
 }
 
 Reg Symbols::constant(uint64_t value) {

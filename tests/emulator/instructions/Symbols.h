@@ -18,9 +18,12 @@ public:
   /// The space of a variable, and its address there.
   std::optional<std::pair<Space, uint64_t>> findVariable(std::string_view name) const;
   unsigned label(std::string_view name, unsigned scope) const;
+  std::vector<unsigned> jumpTable(std::string_view name, unsigned scope) const;
   Reg constant(uint64_t value);
   /// Takes the results that are written to _.
   Reg sink() const { return discarded; }
+  /// The flag that add.cc writes and addc reads.
+  Reg carry() const { return carryFlag; }
 
 private:
   Reg allocate(std::string_view name, bool wide,
@@ -29,7 +32,7 @@ private:
 
   const syntax::Entry &entry;
   Kernel &kernel;
-  Reg discarded;
+  Reg discarded, carryFlag;
   std::map<std::pair<unsigned, std::string_view>, Reg> registers; ///< By declaring scope and name.
   std::map<uint64_t, Reg> constants;
   std::map<std::string_view, std::pair<Space, uint64_t>> variables;

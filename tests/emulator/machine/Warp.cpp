@@ -65,7 +65,6 @@ unsigned Warp::run(unsigned limit) {
 
 void Warp::step(Path &path) {
   current = &block.launch.kernel.code[path.pc];
-  leaving = 0;
   if (const Mask active = current->guard ? path.lanes & test(*current->guard) : path.lanes)
     execute(path, active);
   if (!stalledOn.empty()) {
@@ -74,10 +73,10 @@ void Warp::step(Path &path) {
     return;
   }
   ++path.pc;
-  path.lanes &= ~leaving;
-  if (leaving & liveLanes)
-    paths.push_back({destination, leaving});
-  if (leaving || paths.size() > 1)
+  path.lanes &= liveLanes;
+  for (const Path &branch : branches)
+    path.lanes &= ~branch.lanes;
+  if (!path.lanes || !branches.empty() || paths.size() > 1)
     joinPaths();
 }
 
@@ -117,6 +116,8 @@ void Warp::checkRegistersInFlight() {
 }
 
 void Warp::joinPaths() {
+  paths.insert(paths.end(), branches.begin(), branches.end());
+  branches.clear();
   std::ranges::sort(paths, {}, &Path::pc);
   for (size_t i = 1; i < paths.size(); ++i)
     if (paths[i].pc == paths[i - 1].pc)
@@ -133,7 +134,6 @@ void Warp::exit(Mask lanes) {
            "wait_group is missing",
            store.line);
     }
-  leaving = lanes;
   liveLanes &= ~lanes;
   block.noteExit(*this);
 }

@@ -89,7 +89,7 @@ public:
   // Control.
   unsigned line() const { return current->line; }
   Mask live() const { return liveLanes; }
-  void jump(Mask lanes, unsigned target) { leaving = lanes, destination = target; }
+  void jump(Mask lanes, unsigned target) { branches.push_back({target, lanes}); }
   void exit(Mask lanes);
   /// Leaves the current instruction to be run again once something in the block has changed.
   void stall(std::string awaited) { stalledOn = std::move(awaited); }
@@ -126,8 +126,7 @@ private:
   // The instruction being run, and what it has asked for.
   const Instruction *current = nullptr;
   unsigned currentLane = 0;
-  Mask leaving = 0;
-  unsigned destination = 0;
+  std::vector<Path> branches;
   std::string stalledOn;
 };
 

@@ -244,7 +244,11 @@ private:
       statement.guard = Operand{.negated = accept("!"), .name = parseName()};
     statement.opcode = parseName();
     if (accept(":")) {
-      if (!entry.scopes[scope].labels.emplace(statement.opcode, entry.statements.size()).second)
+      if (accept(".branchtargets"))
+        entry.scopes[scope].jumpTables[statement.opcode] = parseOperands(";");
+      else if (!entry.scopes[scope]
+                    .labels.emplace(statement.opcode, entry.statements.size())
+                    .second)
         fail(Status::InvalidPtx, "PTX line {}: label '{}' is defined twice", statement.line,
              statement.opcode);
       return;

@@ -49,6 +49,7 @@ struct Scope {
   unsigned parent = 0;
   std::map<std::string_view, Type> registers;
   std::map<std::string_view, std::pair<Type, uint64_t>> registerRanges; ///< %r<8>, by prefix.
+  std::map<std::string_view, std::vector<Operand>> jumpTables;          ///< From .branchtargets.
   std::map<std::string_view, unsigned> labels;                          ///< To statement numbers.
 };
 

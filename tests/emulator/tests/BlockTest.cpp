@@ -90,6 +90,20 @@ TEST_F(Threads, LanesRejoinFromABlockPlacedAfterTheJoin) {
     EXPECT_EQ(out[thread], (thread ^ 1) % 4 * 10);
 }
 
+TEST_F(Threads, EachLaneFollowsItsOwnEntryOfAJumpTable) {
+  ASSERT_THAT(run(R"(
+    rem.u32 %r1, %tx, 3; mov.b32 %r0, 0;
+    Table: .branchtargets Two, None, One;
+    brx.idx %r1, Table;
+    Two: add.s32 %r0, %r0, 1;
+    One: add.s32 %r0, %r0, 1;
+    None:)" + kStoreR0,
+                  64),
+              Succeeds());
+  for (unsigned thread = 0; thread < 64; ++thread)
+    EXPECT_EQ(out[thread], (thread + 2) % 3);
+}
+
 TEST_F(Threads, LanesExchangeValues) {
   ASSERT_THAT(run(R"(
     shfl.sync.up.b32 %r0|%p0, %tx, 3, 0, -1; shfl.sync.down.b32 %r1, %tx, 2, 0x181f, -1; shfl.sync.idx.b32 %r2, %tx, 1, 0x101f, -1;

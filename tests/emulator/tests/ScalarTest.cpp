@@ -39,6 +39,8 @@ TEST_F(Scalar, Integers) {
       {"rem.s32 %r0, -7, 2", uint32_t(-1)},
       {"div.s64 %d0, 0x8000000000000000, -1", uint64_t{1} << 63},
       {"add.sat.s32 %r0, 0x7fffffff, 1", 0x7fffffff},
+      {"add.cc.s64 %d1, -1, 1; addc.cc.s64 %d0, 2, 3", 6},
+      {"sub.cc.u32 %r1, 0, 1; subc.u32 %r0, 5, 3", 1},
       {"min.u32 %r0, -1, 1", 1},
       {"max.s16x2 %r0, 0xffff0005, 0x0001fffe", 0x00010005},
   });
