@@ -2,6 +2,9 @@ set(public_headers ${CMAKE_CURRENT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DI
 target_include_directories(attile_dependencies INTERFACE ${public_headers})
 
 attile_component(evaluator evaluator)
+# The loops over elements. A precompiled header serves only the level that it was built at.
+set_source_files_properties(evaluator/Array.cpp evaluator/Memory.cpp evaluator/Product.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 attile_component(runtime . api cache gpu)
 
 get_property(components GLOBAL PROPERTY ATTILE_COMPONENTS)
