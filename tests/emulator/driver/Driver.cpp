@@ -68,7 +68,7 @@ void copyToErrorLog(const char *report, unsigned optionCount, const int *options
     byOption[options[i]] = values[i];
   if (byOption[kErrorLog])
     std::snprintf(static_cast<char *>(byOption[kErrorLog]),
-                  uint32_t(addressOf(byOption[kErrorLogSize])), "%s", report);
+                  static_cast<uint32_t>(addressOf(byOption[kErrorLogSize])), "%s", report);
 }
 
 } // namespace
@@ -201,7 +201,7 @@ Status cuFuncSetAttribute(Kernel *kernel, int attribute, int value) {
   return call([&] {
     if (attribute != kMaxDynamicShared)
       return;
-    if (unsigned(value) > kMaxSharedBytes - kernel->staticSharedBytes)
+    if (static_cast<unsigned>(value) > kMaxSharedBytes - kernel->staticSharedBytes)
       fail(Status::InvalidValue, "kernel {} cannot have {} bytes of dynamic shared memory",
            kernel->name, value);
     kernel->dynamicSharedLimit = value;

@@ -27,23 +27,24 @@ Status cuTensorMapEncodeTiled(void *result, int dataType, uint32_t rank, void *a
             at);
     require(base % 16 == 0, "the tensor's address must be a multiple of 16", base);
     require(rank >= 1 && rank <= TensorMap::kMaxRank, "the rank must be from 1 to 5", rank);
-    require(unsigned(swizzle) <= 3, "the swizzle must be from 0 to 3", swizzle);
-    require(unsigned(promotion) <= 3, "the L2 promotion must be from 0 to 3", promotion);
-    if (unsigned(dataType) >= std::size(kElementBytes) || interleave || fill)
+    require(static_cast<unsigned>(swizzle) <= 3, "the swizzle must be from 0 to 3", swizzle);
+    require(static_cast<unsigned>(promotion) <= 3, "the L2 promotion must be from 0 to 3",
+            promotion);
+    if (static_cast<unsigned>(dataType) >= std::size(kElementBytes) || interleave || fill)
       fail(Status::NotSupported,
            "the emulator's tensor maps have no tf32 or packed types, interleaving or NaN fill");
 
-    TensorMap map{.rank = uint8_t(rank),
+    TensorMap map{.rank = static_cast<uint8_t>(rank),
                   .elementBytes = kElementBytes[dataType],
-                  .span = uint8_t(16 << swizzle),
-                  .address = uint64_t(base)};
+                  .span = static_cast<uint8_t>(16 << swizzle),
+                  .address = static_cast<uint64_t>(base)};
     int64_t boxBytes = map.elementBytes;
     for (unsigned axis = 0; axis < rank; ++axis) {
       const uint64_t stride = axis ? strides[axis - 1] : 0;
       require(sizes[axis] >= 1 && sizes[axis] <= uint64_t{1} << 32, "a size must be from 1 to 2^32",
-              int64_t(sizes[axis]));
+              static_cast<int64_t>(sizes[axis]));
       require(stride % 16 == 0 && stride < uint64_t{1} << 40,
-              "a stride must be a multiple of 16 below 2^40", int64_t(stride));
+              "a stride must be a multiple of 16 below 2^40", static_cast<int64_t>(stride));
       require(box[axis] >= 1 && box[axis] <= 256, "a side of the box must be from 1 to 256",
               box[axis]);
       require(steps[axis] >= 1 && steps[axis] <= 8, "an element stride must be from 1 to 8",

@@ -81,13 +81,13 @@ Action decodeArrive(Decoder &d) {
       if (warp[count][lane] > barrier.pending)
         fail(Status::LaunchFailed,
              "too many arrivals at the mbarrier at {:#x}, which counts {} in a phase",
-             uint32_t(address.of(warp, lane)), barrier.expected);
+             static_cast<uint32_t>(address.of(warp, lane)), barrier.expected);
       if (warp.clock.done[barrier.agent] < barrier.completed.done[barrier.agent])
         fail(Status::LaunchFailed,
              "race on the mbarrier at {:#x}: this arrival may count towards the phase before, "
              "which the warp does not know to be over; its count of {} is too low, or a wait is "
              "missing",
-             uint32_t(address.of(warp, lane)), barrier.expected);
+             static_cast<uint32_t>(address.of(warp, lane)), barrier.expected);
       barrier.pendingBytes += warp[bytes][lane];
       barrier.pending -= warp[count][lane];
       warp.set(state, lane, barrier.parity); // The opaque state is the parity of the phase.
@@ -122,7 +122,7 @@ Action decodeWait(Decoder &d) {
         else if (Blocks)
           warp.stall(text("the phase of parity {} of the mbarrier at {:#x}, which lacks {} of {} "
                           "arrivals and {} bytes",
-                          barrier.parity, uint32_t(question.first), barrier.pending,
+                          barrier.parity, static_cast<uint32_t>(question.first), barrier.pending,
                           barrier.expected, barrier.pendingBytes));
       }
       passed |= Mask{complete} << lane;

@@ -46,7 +46,7 @@ Copy planBox(Warp &warp, unsigned lane, const Address &tensor, uint32_t shared, 
   std::array<int64_t, TensorMap::kMaxRank> corner{};
   uint32_t rows = 1;
   for (unsigned axis = 0; axis < map.rank; ++axis) {
-    corner[axis] = int32_t(warp[tensor.coordinates[axis]][lane]);
+    corner[axis] = static_cast<int32_t>(warp[tensor.coordinates[axis]][lane]);
     if (stores && corner[axis] < 0)
       fail(Status::IllegalInstruction, "a store cannot start at the negative coordinate {}",
            corner[axis]);
@@ -54,7 +54,7 @@ Copy planBox(Warp &warp, unsigned lane, const Address &tensor, uint32_t shared, 
   }
   const int64_t rowBytes = int64_t{map.box[0]} * map.elementBytes,
                 start = corner[0] * map.elementBytes;
-  const auto end = int64_t(map.sizes[0] * map.elementBytes);
+  const auto end = static_cast<int64_t>(map.sizes[0] * map.elementBytes);
   requireAligned("the box in shared memory", shared, 128);
   requireAligned("the innermost coordinate in bytes", start, kChunkBytes);
   if (map.span != kChunkBytes && rowBytes != map.span)
@@ -106,7 +106,7 @@ void startLoad(Warp &warp, Copy copy, Mbarrier &barrier) {
       uint8_t *chunk = block.shared.land(piece.shared, barrier.lastLoad.time);
       std::fill(std::copy_n(piece.global, piece.bytes, chunk), chunk + kChunkBytes, 0);
     }
-    barrier.pendingBytes -= int64_t(pieces.size() * kChunkBytes);
+    barrier.pendingBytes -= static_cast<int64_t>(pieces.size() * kChunkBytes);
     block.advance(barrier);
   });
 }

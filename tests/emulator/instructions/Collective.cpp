@@ -15,9 +15,10 @@ Action decodeShuffle(Decoder &d) {
     Lanes<uint32_t> values{};
     Mask valid = 0;
     warp.forEach(lanes, [&](unsigned lane) {
-      const int self = int(lane), b = int(warp[selector][lane] % kLanes);
-      const int segment = int((warp[bounds][lane] >> 8) % kLanes), first = self & segment;
-      const int limit = first | (int(warp[bounds][lane] % kLanes) & ~segment);
+      const int self = static_cast<int>(lane), b = static_cast<int>(warp[selector][lane] % kLanes);
+      const int segment = static_cast<int>((warp[bounds][lane] >> 8) % kLanes),
+                first = self & segment;
+      const int limit = first | (static_cast<int>(warp[bounds][lane] % kLanes) & ~segment);
       const int wanted = std::array{self - b, self + b, self ^ b, first | (b & ~segment)}[mode];
       const bool found = mode == Up ? wanted >= limit : wanted <= limit;
       const int from = found ? wanted : self;

@@ -37,7 +37,7 @@ Action decodeSetRegisterCount(Decoder &d) {
   if (count < 24 || count > 256 || count % 8)
     fail(Status::InvalidPtx, "the count must be a multiple of 8 from 24 to 256");
   return [count](Warp &warp, Mask) {
-    const int more = int(count) - int(warp.registerCount);
+    const int more = static_cast<int>(count) - static_cast<int>(warp.registerCount);
     if (more > warp.block.spareRegisters)
       return warp.stall(text("{} more registers a thread, which no warp gives up", more));
     warp.block.spareRegisters -= more;

@@ -23,7 +23,7 @@ Lanes<T> evaluate(Formula<T> formula, const Arguments<T> &arguments, const Form 
   constexpr int modes[] = {FE_TONEAREST, FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
   const bool directed = form.rounding != Rounding::NearestEven;
   if (directed)
-    std::fesetround(modes[unsigned(form.rounding)]);
+    std::fesetround(modes[static_cast<unsigned>(form.rounding)]);
   Lanes<T> values = formula.apply(arguments);
   if (directed)
     std::fesetround(FE_TONEAREST);

@@ -41,24 +41,27 @@ constexpr auto op(Scalar) {
   return integer<Scalar, Raw>;
 }
 
-bool less(Type t, U a, U b) { return t.isSigned() ? S(a) < S(b) : a < b; }
+bool less(Type t, U a, U b) { return t.isSigned() ? static_cast<S>(a) < static_cast<S>(b) : a < b; }
 U lowBits(U count) { return count >= 64 ? ~U{0} : (U{1} << count) - 1; }
-U saturate(U value) { return std::clamp<S>(S(value), INT32_MIN, INT32_MAX); }
+U saturate(U value) { return std::clamp<S>(static_cast<S>(value), INT32_MIN, INT32_MAX); }
 
 U highProduct(Type t, U a, U b) {
-  return t.isSigned() ? U(__int128{S(a)} * S(b) >> t.bits)
-                      : U(static_cast<unsigned __int128>(a) * b >> t.bits);
+  return t.isSigned() ? static_cast<U>(__int128{static_cast<S>(a)} * static_cast<S>(b) >> t.bits)
+                      : static_cast<U>(static_cast<unsigned __int128>(a) * b >> t.bits);
 }
 
 // Division by zero gives some value and does not trap, as on the device.
 U quotient(Type t, U a, U b) {
-  return !b ? ~U{0} : !t.isSigned() ? a / b : S(b) == -1 ? -a : S(a) / S(b);
+  return !b                        ? ~U{0}
+         : !t.isSigned()           ? a / b
+         : static_cast<S>(b) == -1 ? -a
+                                   : static_cast<S>(a) / static_cast<S>(b);
 }
 
 U shiftRight(Type t, U a, U amount) {
-  return t.isSigned()            ? S(a) >> std::min(uint32_t(amount), 63u)
-         : uint32_t(amount) < 64 ? a >> uint32_t(amount)
-                                 : 0;
+  return t.isSigned() ? static_cast<S>(a) >> std::min(static_cast<uint32_t>(amount), 63u)
+         : static_cast<uint32_t>(amount) < 64 ? a >> static_cast<uint32_t>(amount)
+                                              : 0;
 }
 
 U extractField(Type t, U a, U position, U length) {
@@ -93,7 +96,7 @@ U lookUp(U a, U b, U c, U table) {
 }
 
 /// The position of the highest bit that is not a sign bit, or -1.
-U highestBit(Type t, U a) { return U(std::bit_width(less(t, a, 0) ? ~a : a)) - 1; }
+U highestBit(Type t, U a) { return static_cast<U>(std::bit_width(less(t, a, 0) ? ~a : a)) - 1; }
 
 /// One step of a multi-word addition (Sign 1) or subtraction (Sign -1).
 template <int Sign, bool CarriesIn, bool CarriesOut>
@@ -134,11 +137,15 @@ const OpcodeTable kIntegerOpcodes = {
     {"div", op([](Type t, U a, U b) { return quotient(t, a, b); })},
     {"rem", op([](Type t, U a, U b) { return a - quotient(t, a, b) * b; })},
     {"neg", op([](Type, U a) { return -a; })},
-    {"abs", op([](Type, U a) { return S(a) < 0 ? -a : a; })},
+    {"abs", op([](Type, U a) { return static_cast<S>(a) < 0 ? -a : a; })},
     {"min", op([](Type t, U a, U b) { return less(t, a, b) ? a : b; })},
     {"max", op([](Type t, U a, U b) { return less(t, a, b) ? b : a; })},
-    {"min.relu", op([](Type, U a, U b) { return std::max<S>(std::min(S(a), S(b)), 0); })},
-    {"max.relu", op([](Type, U a, U b) { return std::max<S>(std::max(S(a), S(b)), 0); })},
+    {"min.relu", op([](Type, U a, U b) {
+       return std::max<S>(std::min(static_cast<S>(a), static_cast<S>(b)), 0);
+     })},
+    {"max.relu", op([](Type, U a, U b) {
+       return std::max<S>(std::max(static_cast<S>(a), static_cast<S>(b)), 0);
+     })},
     {"sad", op([](Type t, U a, U b, U c) { return c + (less(t, a, b) ? b - a : a - b); })},
 
     {"and", op([](Type, U a, U b) { return a & b; })},
@@ -148,7 +155,9 @@ const OpcodeTable kIntegerOpcodes = {
     {"cnot", op([](Type, U a) { return U{a == 0}; })},
     {"lop3", op([](Type, U a, U b, U c, U table) { return lookUp(a, b, c, table); })},
 
-    {"shl", op<1>([](Type, U a, U n) { return uint32_t(n) < 64 ? a << uint32_t(n) : 0; })},
+    {"shl", op<1>([](Type, U a, U n) {
+       return static_cast<uint32_t>(n) < 64 ? a << static_cast<uint32_t>(n) : 0;
+     })},
     {"shr", op<1>([](Type t, U a, U n) { return shiftRight(t, a, n); })},
     {"shf.l.wrap", op([](Type, U a, U b, U n) { return (b << 32 | a) << n % 32 >> 32; })},
     {"shf.l.clamp",
@@ -163,7 +172,7 @@ const OpcodeTable kIntegerOpcodes = {
     {"brev", op([](Type t, U a) { return __builtin_bitreverse64(a) >> (64 - t.bits); })},
     {"bfind", op([](Type t, U a) { return highestBit(t, a); })},
     {"bfind.shiftamt", op([](Type t, U a) {
-       return S(highestBit(t, a)) < 0 ? ~U{0} : t.bits - 1 - highestBit(t, a);
+       return static_cast<S>(highestBit(t, a)) < 0 ? ~U{0} : t.bits - 1 - highestBit(t, a);
      })},
 };
 

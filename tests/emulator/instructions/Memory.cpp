@@ -93,7 +93,8 @@ uint64_t updatedFloat(Update update, Type type, uint64_t old, uint64_t operand, 
 }
 
 uint64_t updatedInteger(Update update, Type type, uint64_t old, uint64_t operand, uint64_t swap) {
-  const bool below = type.isSigned() ? int64_t(old) < int64_t(operand) : old < operand;
+  const bool below =
+      type.isSigned() ? static_cast<int64_t>(old) < static_cast<int64_t>(operand) : old < operand;
   switch (update) {
   case Update::Add: return old + operand;
   case Update::Min: return below ? old : operand;

@@ -11,8 +11,8 @@ Action decodeMove(Decoder &d) {
   const std::vector<Reg> results = d.destinations();
   const bool packs = d.atList();
   const std::vector<Reg> sources = d.sources(type);
-  const Type piece{Type::Unsigned,
-                   uint8_t(type.bits * type.count / (results.size() * sources.size()))};
+  const Type piece{Type::Unsigned, static_cast<uint8_t>(type.bits * type.count /
+                                                        (results.size() * sources.size()))};
   if (results.size() == 1 && !packs && type.bits == 32) {
     d.markAsCopy();
     return [to = results[0], from = sources[0]](Warp &warp, Mask lanes) {
@@ -162,14 +162,14 @@ public:
       return toFloat(value);
     if (std::isnan(value))
       return from.bits == 64 || to.bits == 64 ? to.extend(uint64_t{1} << (to.bits - 1)) : 0;
-    return clamp(__int128(std::clamp(value, -0x1p65, 0x1p65)));
+    return clamp(static_cast<__int128>(std::clamp(value, -0x1p65, 0x1p65)));
   }
 
   const Type to, from;
 
 private:
   __int128 exact(uint64_t bits) const {
-    return from.isSigned() ? __int128{int64_t(bits)} : __int128{bits};
+    return from.isSigned() ? __int128{static_cast<int64_t>(bits)} : __int128{bits};
   }
 
   uint64_t clamp(__int128 value) const {
@@ -180,9 +180,9 @@ private:
   /// A double that rounds to `to` just as the integer itself would.
   double integerValue(uint64_t bits) const {
     if (from.bits < 64)
-      return double(int64_t(bits));
-    const auto nearest = double(exact(bits));
-    const __int128 error = exact(bits) - __int128(nearest);
+      return static_cast<double>(static_cast<int64_t>(bits));
+    const auto nearest = static_cast<double>(exact(bits));
+    const __int128 error = exact(bits) - static_cast<__int128>(nearest);
     if (error == 0)
       return nearest;
     const double other = std::nextafter(nearest, error > 0 ? INFINITY : -INFINITY);

@@ -93,11 +93,12 @@ void Symbols::place(const syntax::Variable &variable) {
   variables[variable.name] = {variable.space,
                               offset + (variable.space == Space::Shared ? kSharedStart : 0)};
   if (variable.space == Space::Param)
-    kernel.parameters.push_back({uint32_t(offset), uint32_t(variable.bytes)});
+    kernel.parameters.push_back(
+        {static_cast<uint32_t>(offset), static_cast<uint32_t>(variable.bytes)});
 }
 
 Reg Symbols::allocate(std::string_view name, bool wide, uint64_t initial) {
-  const Reg reg{uint32_t(kernel.initialSlots.size()), wide};
+  const Reg reg{static_cast<uint32_t>(kernel.initialSlots.size()), wide};
   for (unsigned half = 0; half <= unsigned{wide}; ++half) {
     kernel.initialSlots.push_back(initial >> 32 * half);
     kernel.slotNames.push_back(name);

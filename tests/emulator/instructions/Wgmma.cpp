@@ -163,7 +163,8 @@ Action decodeProduct(Decoder &d) {
   if (a.type.kind != b.type.kind || (a.type.kind != Type::BF16 && a.type.kind != Type::F16))
     fail(Status::InvalidPtx, "the emulator needs two .bf16 or two .f16 factors");
   const Reg scale = d.source();
-  a.sign = float(int64_t(d.immediate())), b.sign = float(int64_t(d.immediate()));
+  a.sign = static_cast<float>(static_cast<int64_t>(d.immediate())),
+  b.sign = static_cast<float>(static_cast<int64_t>(d.immediate()));
   a.mnMajor = !inRegisters && d.immediate(), b.mnMajor = d.immediate();
 
   return [=](Warp &warp, Mask lanes) {

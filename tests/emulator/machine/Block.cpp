@@ -78,7 +78,7 @@ void Block::noteExit(const Warp &warp) {
   if (warp.live())
     return;
   launch.instructionsSinceExit = 0;
-  spareRegisters += int(warp.registerCount);
+  spareRegisters += static_cast<int>(warp.registerCount);
   for (unsigned barrier = 0; barrier < namedBarriers.size(); ++barrier)
     openIfFull(barrier);
 }
@@ -94,7 +94,9 @@ void Block::complete(uint64_t handle) {
 }
 
 void Block::completeAny() {
-  complete(std::next(deferred.begin(), std::ptrdiff_t(launch.random() % deferred.size()))->first);
+  complete(
+      std::next(deferred.begin(), static_cast<std::ptrdiff_t>(launch.random() % deferred.size()))
+          ->first);
 }
 
 void Block::arrive(Warp &warp, unsigned id, unsigned threads, unsigned votes) {

@@ -20,7 +20,7 @@ constexpr uint32_t kPoison = 0x7fff7fff;
 
 inline void poison(uint8_t *bytes, uint64_t size) {
   for (uint64_t i = 0; i < size; ++i)
-    bytes[i] = uint8_t(kPoison >> i % 2 * 8);
+    bytes[i] = static_cast<uint8_t>(kPoison >> i % 2 * 8);
 }
 
 } // namespace attile::emulator

@@ -36,7 +36,7 @@ void Launch::run() {
         ->reset(coordinatesOf(started, blocks));
 
   while (!resident.empty()) {
-    const auto turn = resident.begin() + std::ptrdiff_t(random() % resident.size());
+    const auto turn = resident.begin() + static_cast<std::ptrdiff_t>(random() % resident.size());
     Block &block = **turn;
     if (block.run()) {
       if (instructionsSinceExit > kEndlessLoop)

@@ -23,8 +23,8 @@ struct Launch {
 
 /// The coordinates of the `index`th element of a grid or a block.
 inline Dim3 coordinatesOf(uint64_t index, Dim3 size) {
-  return {unsigned(index % size[0]), unsigned(index / size[0] % size[1]),
-          unsigned(index / size[0] / size[1])};
+  return {static_cast<unsigned>(index % size[0]), static_cast<unsigned>(index / size[0] % size[1]),
+          static_cast<unsigned>(index / size[0] / size[1])};
 }
 
 } // namespace attile::emulator

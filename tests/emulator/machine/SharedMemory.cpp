@@ -61,10 +61,10 @@ void SharedMemory::reset(uint32_t bytes) {
 }
 
 uint8_t *SharedMemory::touch(uint32_t address, unsigned bytes, Access access, const Clock &clock) {
-  const uint64_t offset = uint32_t(address - kSharedStart);
+  const uint64_t offset = static_cast<uint32_t>(address - kSharedStart);
   if (offset + bytes > data.size())
     fail(Status::IllegalAddress, "stray access: {} bytes at offset {} of {} bytes of shared memory",
-         bytes, int32_t(offset), data.size());
+         bytes, static_cast<int32_t>(offset), data.size());
   access.bytes = ((1u << bytes) - 1) << offset % kChunkBytes;
 
   std::vector<Access> &accesses = history[offset / kChunkBytes];

@@ -14,7 +14,7 @@ std::string locate(const Instruction &instruction) {
 uint8_t *within(const char *space, uint8_t *data, uint64_t size, uint64_t offset, unsigned bytes) {
   if (offset >= size || bytes > size - offset)
     fail(Status::IllegalAddress, "stray access: {} bytes at offset {} of {} bytes of {}", bytes,
-         int64_t(offset), size, space);
+         static_cast<int64_t>(offset), size, space);
   return data + offset;
 }
 

@@ -13,7 +13,7 @@ class Block;
 
 /// Generic addresses hold the space in their top byte. Host pointers, which are global, have 0.
 constexpr uint64_t windowOf(Space space) {
-  return space <= Space::Global ? 0 : uint64_t(space) << 56;
+  return space <= Space::Global ? 0 : static_cast<uint64_t>(space) << 56;
 }
 
 /// A warp's wgmmas. They are computed when issued, but their results are off limits until waited
@@ -80,7 +80,7 @@ public:
   uint8_t *access(Space space, uint64_t address, unsigned bytes, Access::Kind kind);
   /// Describes an access by the current instruction.
   Access stamp(Access::Kind kind, Agent agent, uint32_t time, unsigned span = 0) const {
-    return {kind, agent, time, line(), uint8_t(index), uint8_t(span)};
+    return {kind, agent, time, line(), static_cast<uint8_t>(index), static_cast<uint8_t>(span)};
   }
   /// Hands what this warp knows and has done to whoever later joins `signal`.
   void release(Clock &signal);

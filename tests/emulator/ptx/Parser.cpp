@@ -99,7 +99,7 @@ private:
   bool at(std::initializer_list<std::string_view> words) const {
     return std::ranges::find(words, peek()) != words.end();
   }
-  bool atNumber() const { return !peek().empty() && std::isdigit(uint8_t(peek()[0])); }
+  bool atNumber() const { return !peek().empty() && std::isdigit(static_cast<uint8_t>(peek()[0])); }
   bool accept(std::string_view word) { return peek() == word && (next(), true); }
   void expect(std::string_view word) {
     if (!accept(word))
@@ -116,7 +116,8 @@ private:
   }
 
   std::string_view parseName() {
-    if (peek().empty() || !(std::isalpha(uint8_t(peek()[0])) || peek().find_first_of("_$%") == 0))
+    if (peek().empty() ||
+        !(std::isalpha(static_cast<uint8_t>(peek()[0])) || peek().find_first_of("_$%") == 0))
       expected("a name");
     return next();
   }
@@ -136,7 +137,8 @@ private:
     std::string_view digits = peek();
     if (digits.ends_with('U'))
       digits.remove_suffix(1);
-    const char prefix = digits.size() > 2 && digits[0] == '0' ? char(std::tolower(digits[1])) : '0';
+    const char prefix =
+        digits.size() > 2 && digits[0] == '0' ? static_cast<char>(std::tolower(digits[1])) : '0';
     Operand number{.kind = prefix == 'f'   ? Operand::Single
                            : prefix == 'd' ? Operand::Double
                                            : Operand::Integer};

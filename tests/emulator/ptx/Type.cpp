@@ -24,7 +24,9 @@ Format formatOf(Type type) {
   }
 }
 
-double powerOfTwo(int exponent) { return std::bit_cast<double>(uint64_t(exponent + 1023) << 52); }
+double powerOfTwo(int exponent) {
+  return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52);
+}
 
 } // namespace
 
@@ -67,7 +69,7 @@ double decodeFloat(uint64_t bits, Type type) {
   case Type::E5M2: return decodeF16(bits << 8);
   case Type::E4M3: // Its fields fit those of an f16, whose bias is 8 larger.
     return (bits & 0x7f) == 0x7f ? NAN : 256 * decodeF16((bits & 0x80) << 8 | (bits & 0x7f) << 7);
-  default: return std::bit_cast<float>(uint32_t(bits));
+  default: return std::bit_cast<float>(static_cast<uint32_t>(bits));
   }
 }
 
@@ -81,11 +83,11 @@ uint64_t encodeFloat(double value, Type type, Rounding rounding, bool finite) {
 
   const int least = 2 - (1 << (exponentBits - 1));
   const int exponent =
-      std::clamp(int(std::bit_cast<uint64_t>(value) >> 52 & 0x7ff) - 1023, least, 512);
+      std::clamp(static_cast<int>(std::bit_cast<uint64_t>(value) >> 52 & 0x7ff) - 1023, least, 512);
   const double significand = roundToIntegral(value * powerOfTwo(fractionBits - exponent), rounding);
   // The significand's leading one, and any carry out of it, add to the exponent field.
-  uint64_t bits = (uint64_t(exponent - least) << fractionBits) +
-                  int64_t(std::min(std::fabs(significand), 0x1p32));
+  uint64_t bits = (static_cast<uint64_t>(exponent - least) << fractionBits) +
+                  static_cast<int64_t>(std::min(std::fabs(significand), 0x1p32));
 
   const bool negative = std::signbit(value);
   const uint64_t overflow = signBit - (type.kind == Type::E4M3 ? 1 : uint64_t{1} << fractionBits);

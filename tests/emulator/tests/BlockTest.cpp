@@ -26,26 +26,26 @@ const std::string kExchange = R"(
 )" + kStoreR0;
 
 TEST_F(Threads, ABarrierOrdersSharedMemory) {
-  expectAlways(kExchange, 64, Succeeds());
+  expectAlways(kExchange, 64, succeeds());
   for (unsigned thread = 0; thread < 64; ++thread)
     EXPECT_EQ(out[thread], thread ^ 32);
 }
 
 TEST_F(Threads, ReadRacesWithWrite) {
   expectAlways(edit(kExchange, "bar.sync 0;", ""), 64,
-               FailsWith(Status::LaunchFailed, "race on shared memory.*a barrier is missing"));
+               failsWith(Status::LaunchFailed, "race on shared memory.*a barrier is missing"));
 }
 
 TEST_F(Threads, OverwriteRacesWithRead) {
   expectAlways(kExchange + "xor.b32 %r1, %r1, 1; st.shared.u8 [%r1], 0;", 64,
-               FailsWith(Status::LaunchFailed, "race on shared memory"));
+               failsWith(Status::LaunchFailed, "race on shared memory"));
 }
 
 TEST_F(Threads, AtomicsDoNotRace) {
   expectAlways(R"(setp.eq.u32 %p0, %tx, 0; @%p0 st.shared.b32 [smem], 0; bar.sync 0;
                   red.shared.add.u32 [smem], %tx; bar.sync 0; ld.shared.b32 %r0, [smem];)" +
                    kStoreR0,
-               64, Succeeds());
+               64, succeeds());
   EXPECT_THAT(out, Each(63 * 64 / 2));
 }
 
@@ -61,7 +61,7 @@ TEST_F(Threads, WarpsTakeTurnsAndLeaveAnArrivalUnmatched) {
     bar.arrive %r3, 64;
     add.s32 %r4, %r4, 1; setp.lt.u32 %p1, %r4, 3; @%p1 bra Turn;)" +
                    kStoreR0,
-               64, Succeeds());
+               64, succeeds());
   EXPECT_EQ(out[0], 5);
   EXPECT_EQ(out[32], 6);
 }
@@ -71,7 +71,7 @@ TEST_F(Threads, ABarrierReducesOverThoseThatHaveNotExited) {
                   bar.red.popc.u32 %r0, 0, %p1; barrier.red.and.pred %p2, 1, 64, %p1; bar.red.or.pred %p3, 0, !%p1;
                   @%p2 add.s32 %r0, %r0, 100; @%p3 add.s32 %r0, %r0, 1000;)" +
                    kStoreR0,
-               96, Succeeds());
+               96, succeeds());
   EXPECT_THAT(out, Each(1040));
 }
 
@@ -85,7 +85,7 @@ TEST_F(Threads, LanesRejoinFromABlockPlacedAfterTheJoin) {
     add.s32 %r1, %r1, 10; sub.s32 %r2, %r2, 1; setp.ne.u32 %p0, %r2, 0; @%p0 bra Loop;
     bra.uni Join;)",
                   64),
-              Succeeds());
+              succeeds());
   for (unsigned thread = 0; thread < 64; ++thread)
     EXPECT_EQ(out[thread], (thread ^ 1) % 4 * 10);
 }
@@ -99,7 +99,7 @@ TEST_F(Threads, EachLaneFollowsItsOwnEntryOfAJumpTable) {
     One: add.s32 %r0, %r0, 1;
     None:)" + kStoreR0,
                   64),
-              Succeeds());
+              succeeds());
   for (unsigned thread = 0; thread < 64; ++thread)
     EXPECT_EQ(out[thread], (thread + 2) % 3);
 }
@@ -111,7 +111,7 @@ TEST_F(Threads, LanesExchangeValues) {
     setp.eq.u32 %p1, %tx, 22;
     @%p1 st.global.v4.b32 [%data], {%r0, %r1, %r2, %r3}; @%p1 st.global.v2.b32 [%data+16], {%r4, %r5};)",
                   32),
-              Succeeds());
+              succeeds());
   EXPECT_THAT(std::vector(out.begin(), out.begin() + 6), ElementsAre(19, 22, 17, 7, -9u, 496));
 }
 
@@ -121,7 +121,7 @@ TEST_F(Threads, EveryBlockRunsWithItsOwnLocalMemory) {
     cvta.local.u64 %d1, depot; ld.b32 %r1, [%d1+4];
     mad.wide.u32 %d0, %tx, 4, %data; atom.global.add.u32 %r0, [%d0], %r1;)",
                   33, 10),
-              Succeeds());
+              succeeds());
   for (unsigned thread = 0; thread < 64; ++thread)
     EXPECT_EQ(out[thread], thread < 33 ? 4500 + 10 * thread : 0);
 }
@@ -132,48 +132,48 @@ TEST_F(Threads, WhatIsUninitialisedIsNaN) {
                      selp.b32 %r0, 1, 0, %p0;)" +
               kStoreR0,
           64),
-      Succeeds());
+      succeeds());
   EXPECT_THAT(out, Each(1));
 }
 
 TEST_F(Threads, AStrayAccessNamesItsPlace) {
   EXPECT_THAT(
       run(".loc 1 7 0\n" + kStoreR0, 65),
-      FailsWith(Status::IllegalAddress,
+      failsWith(Status::IllegalAddress,
                 "kernel test, block \\(0, 0, 0\\), PTX line 11 \\(st.global.b32, from source line "
                 "7\\), thread 64: stray access: 4 bytes at offset 256 of the 256-byte range"));
 }
 
 TEST_F(Threads, EverySpaceHasBounds) {
   EXPECT_THAT(run("ld.shared.b32 %r0, [%smem+40960];", 1),
-              FailsWith(Status::IllegalAddress, "offset 40960 of 40960 bytes of shared"));
+              failsWith(Status::IllegalAddress, "offset 40960 of 40960 bytes of shared"));
   EXPECT_THAT(run("ld.shared.b32 %r0, [%smem+-4];", 1),
-              FailsWith(Status::IllegalAddress, "offset -4"));
+              failsWith(Status::IllegalAddress, "offset -4"));
   EXPECT_THAT(run(".local .b32 x; st.local.b32 [x+4], 0;", 2),
-              FailsWith(Status::IllegalAddress, "of local memory"));
+              failsWith(Status::IllegalAddress, "of local memory"));
   EXPECT_THAT(run("ld.param.b32 %r0, [b+128];", 1),
-              FailsWith(Status::IllegalAddress, "of parameters"));
-  EXPECT_THAT(run("ld.b32 %r0, [0];", 1), FailsWith(Status::IllegalAddress, "stray access"));
+              failsWith(Status::IllegalAddress, "of parameters"));
+  EXPECT_THAT(run("ld.b32 %r0, [0];", 1), failsWith(Status::IllegalAddress, "stray access"));
 }
 
 TEST_F(Threads, AVectorIsAlignedAsAWhole) {
   EXPECT_THAT(run("ld.global.v2.b32 {%r0, %r1}, [%data+4];", 1),
-              FailsWith(Status::MisalignedAddress, "misaligned access: 8 bytes"));
+              failsWith(Status::MisalignedAddress, "misaligned access: 8 bytes"));
 }
 
 TEST_F(Threads, ADeadlockSaysWhoWaitsForWhat) {
   expectAlways(
       "shr.u32 %r0, %tx, 5; bar.sync %r0, 64;", 64,
-      FailsWith(Status::LaunchTimeout,
+      failsWith(Status::LaunchTimeout,
                 "deadlock\n  warp 0 at PTX line 10 .* barrier 0, .*\n  warp 1 at .* barrier 1,"));
 }
 
 TEST_F(Threads, RegistersMustBeGivenUpBeforeTheyAreTaken) {
   const std::string ptx = "setp.lt.u32 %p0, %tx, 128; @%p0 setmaxnreg.dec.sync.aligned.u32 24; "
                           "@!%p0 setmaxnreg.inc.sync.aligned.u32 240; bar.sync 0;";
-  expectAlways(ptx, 384, Succeeds());
+  expectAlways(ptx, 384, succeeds());
   expectAlways(edit(ptx, " 24;", " 40;"), 384,
-               FailsWith(Status::LaunchTimeout, "72 more registers"));
+               failsWith(Status::LaunchTimeout, "72 more registers"));
 }
 
 } // namespace

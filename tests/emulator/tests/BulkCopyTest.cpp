@@ -48,7 +48,7 @@ protected:
 };
 
 TEST_F(BulkLoad, SwizzlesAndFillsWithZeros) {
-  ASSERT_THAT(run(at(-8, -2), 1), Succeeds());
+  ASSERT_THAT(run(at(-8, -2), 1), succeeds());
   for (int row = 0; row < 8; ++row)
     for (int column = 0; column < 64; ++column) {
       const bool inside = row >= 2 && row < 7 && column >= 8 && column < 48;
@@ -59,18 +59,18 @@ TEST_F(BulkLoad, SwizzlesAndFillsWithZeros) {
 }
 
 TEST_F(BulkLoad, StartsOnSixteenBytes) {
-  EXPECT_THAT(run(at(4, 0), 1), FailsWith(Status::MisalignedAddress, "innermost coordinate"));
+  EXPECT_THAT(run(at(4, 0), 1), failsWith(Status::MisalignedAddress, "innermost coordinate"));
 }
 
 TEST_F(BulkLoad, ReadBeforeItsWait) {
   expectAlways(
       edit(at(0, 0), "mbarrier.try_wait", "ld.shared.b32 %r2, [%smem+64]; mbarrier.try_wait"), 1,
-      FailsWith(Status::LaunchFailed, "this read may overtake the bulk load"));
+      failsWith(Status::LaunchFailed, "this read may overtake the bulk load"));
 }
 
 TEST_F(BulkLoad, NeverWaitedFor) {
   expectAlways(edit(at(0, 0), "mbarrier.try_wait", "ret; mbarrier.try_wait"), 1,
-               FailsWith(Status::LaunchFailed, "exit with the bulk load"));
+               failsWith(Status::LaunchFailed, "exit with the bulk load"));
 }
 
 class BulkStore : public Emulator {
@@ -81,7 +81,7 @@ protected:
 };
 
 TEST_F(BulkStore, IsClippedToTheTensor) {
-  expectAlways(kStore, 32, Succeeds());
+  expectAlways(kStore, 32, succeeds());
   for (int row = 0; row < 30; ++row)
     for (int column = 0; column < 16; ++column)
       ASSERT_EQ(matrix[row * 16 + column],
@@ -91,17 +91,17 @@ TEST_F(BulkStore, IsClippedToTheTensor) {
 
 TEST_F(BulkStore, NeedsAProxyFence) {
   expectAlways(edit(kStore, "fence.proxy.async.shared::cta;", ""), 32,
-               FailsWith(Status::LaunchFailed, "missing fence.proxy.async"));
+               failsWith(Status::LaunchFailed, "missing fence.proxy.async"));
 }
 
 TEST_F(BulkStore, SourceOverwrittenBeforeTheIssuingThreadWaits) {
   expectAlways(edit(kStore, "@%p0 cp.async.bulk.wait_group", "@!%p0 cp.async.bulk.wait_group"), 32,
-               FailsWith(Status::LaunchFailed, "this write may overtake the bulk store"));
+               failsWith(Status::LaunchFailed, "this write may overtake the bulk store"));
 }
 
 TEST_F(BulkStore, InFlightAtExit) {
   expectAlways(edit(kStore, "@%p0 cp.async.bulk.wait_group.read 0;", "ret;"), 32,
-               FailsWith(Status::LaunchFailed, "exit with the bulk store"));
+               failsWith(Status::LaunchFailed, "exit with the bulk store"));
 }
 
 } // namespace

@@ -10,7 +10,7 @@ using Driver = Emulator;
 
 TEST_F(Driver, RefusesWhatItDoesNotUnderstand) {
   const auto expectRefused = [&](const std::string &ptx, const std::string &report) {
-    EXPECT_THAT(run(ptx, 1), FailsWith(Status::InvalidPtx, "PTX line 10.*" + report));
+    EXPECT_THAT(run(ptx, 1), failsWith(Status::InvalidPtx, "PTX line 10.*" + report));
   };
   expectRefused("frobnicate.b32 %r0;", "frobnicate.b32.*does not know this instruction");
   expectRefused("prmt.b32.f4e %r0, 1, 2, 3;", "does not know the modifier .f4e");
@@ -62,12 +62,12 @@ TEST_F(Driver, EnforcesTensorMapLimits) {
     return outcomeOf(cuTensorMapEncodeTiled(&maps[0], kBF16, 2, &maps[1], sizes, &stride, box,
                                             steps, 0, kSwizzle128, 0, 0));
   };
-  EXPECT_THAT(encode(1, 128, 64, 256), Succeeds());
-  EXPECT_THAT(encode(0, 128, 64, 256), FailsWith(Status::InvalidValue, "a size must be"));
-  EXPECT_THAT(encode(1, 136, 64, 256), FailsWith(Status::InvalidValue, "a stride must be"));
-  EXPECT_THAT(encode(1, 128, 64, 257), FailsWith(Status::InvalidValue, "from 1 to 256, not 257"));
-  EXPECT_THAT(encode(1, 128, 60, 256), FailsWith(Status::InvalidValue, "multiple of 16, not 120"));
-  EXPECT_THAT(encode(1, 128, 72, 256), FailsWith(Status::InvalidValue, "swizzle's span"));
+  EXPECT_THAT(encode(1, 128, 64, 256), succeeds());
+  EXPECT_THAT(encode(0, 128, 64, 256), failsWith(Status::InvalidValue, "a size must be"));
+  EXPECT_THAT(encode(1, 136, 64, 256), failsWith(Status::InvalidValue, "a stride must be"));
+  EXPECT_THAT(encode(1, 128, 64, 257), failsWith(Status::InvalidValue, "from 1 to 256, not 257"));
+  EXPECT_THAT(encode(1, 128, 60, 256), failsWith(Status::InvalidValue, "multiple of 16, not 120"));
+  EXPECT_THAT(encode(1, 128, 72, 256), failsWith(Status::InvalidValue, "swizzle's span"));
 }
 
 TEST_F(Driver, RegisteredRangesMayOverlapAndRepeat) {
@@ -77,9 +77,9 @@ TEST_F(Driver, RegisteredRangesMayOverlapAndRepeat) {
   cuMemHostRegister_v2(data, 32, 0), cuMemHostRegister_v2(data, 32, 0),
       cuMemHostRegister_v2(&words[2], 4, 0);
   cuMemHostUnregister(data);
-  EXPECT_THAT(run(touchLast, 1), Succeeds());
+  EXPECT_THAT(run(touchLast, 1), succeeds());
   cuMemHostUnregister(data), cuMemHostUnregister(&words[2]);
-  EXPECT_THAT(run(touchLast, 1), FailsWith(Status::IllegalAddress, "stray access"));
+  EXPECT_THAT(run(touchLast, 1), failsWith(Status::IllegalAddress, "stray access"));
   EXPECT_EQ(cuMemHostUnregister(data), Status::NotRegistered);
 }
 

@@ -52,7 +52,7 @@ EncodedMap Emulator::matrixMap(std::vector<uint16_t> &matrix, unsigned columns, 
   EncodedMap map;
   EXPECT_THAT(outcomeOf(cuTensorMapEncodeTiled(&map, kUint16, 2, share(matrix), sizes, strides, box,
                                                steps, 0, std::countr_zero(span / 16), 0, 0)),
-              Succeeds());
+              succeeds());
   return map;
 }
 

@@ -22,11 +22,11 @@ struct Outcome {
 };
 
 inline void PrintTo(const Outcome &outcome, std::ostream *out) {
-  *out << "status " << int(outcome.status) << ": " << outcome.report;
+  *out << "status " << static_cast<int>(outcome.status) << ": " << outcome.report;
 }
 
-MATCHER(Succeeds, "") { return arg.status == Status::Success; }
-MATCHER_P2(FailsWith, status, pattern, "") {
+MATCHER(succeeds, "") { return arg.status == Status::Success; }
+MATCHER_P2(failsWith, status, pattern, "") {
   return arg.status == status && testing::Value(arg.report, testing::ContainsRegex(pattern));
 }
 

@@ -60,7 +60,7 @@ protected:
     for (unsigned operand = 0; operand < 2; ++operand) {
       for (unsigned mn = 0; mn < kSide; ++mn)
         for (unsigned k = 0; k < kDepth; ++k) {
-          const float value = values[operand][mn][k] = float(random() % 17) - 8;
+          const float value = values[operand][mn][k] = static_cast<float>(random() % 17) - 8;
           encoded[operand][layout.mnMajor ? k * kSide + mn : mn * kDepth + k] =
               layout.half ? toHalf(value) : std::bit_cast<uint32_t>(value) >> 16;
         }
@@ -174,7 +174,7 @@ private:
 class ProductLayout : public Product, public testing::WithParamInterface<Layout> {};
 
 TEST_P(ProductLayout, IsRight) {
-  expectAlways(prepare(GetParam()), 160, Succeeds());
+  expectAlways(prepare(GetParam()), 160, succeeds());
   expectRightResult();
 }
 
@@ -195,7 +195,7 @@ class BrokenProduct : public Product {
 protected:
   void expectCaught(const std::string &from, const std::string &to, Status status,
                     const std::string &report, Layout layout = {128, false}) {
-    expectAlways(edit(prepare(layout), from, to), 160, FailsWith(status, report));
+    expectAlways(edit(prepare(layout), from, to), 160, failsWith(status, report));
   }
 };
 
@@ -204,7 +204,7 @@ constexpr const char *kCommit = "wgmma.commit_group.sync.aligned;";
 TEST_F(Product, CopiesOfAccumulatorsInFlightAreFolded) {
   expectAlways(edit(prepare({128, false}), kCommit,
                     std::string("mov.b32 %f99, %f0; mov.b32 %f0, %f99;") + kCommit),
-               160, Succeeds());
+               160, succeeds());
   expectRightResult();
 }
 
@@ -222,13 +222,13 @@ TEST_F(BrokenProduct, SlotReleasedBeforeTheWait) {
   const std::string wait = "wgmma.wait_group.sync.aligned 0;",
                     ptx = edit(prepare({128, false}), wait, "");
   expectAlways(edit(ptx, "@%p2 bra Consume;", wait + "@%p2 bra Consume;"), 160,
-               FailsWith(Status::LaunchFailed, "this bulk load may overtake the wgmma"));
+               failsWith(Status::LaunchFailed, "this bulk load may overtake the wgmma"));
 }
 
 TEST_F(BrokenProduct, ConsumerWaitsForTheWrongPhase) {
 
   expectAlways(edit(prepare({128, false}), "and.b32 %r2, %r0, 1;", "mov.b32 %r2, 0;"), 160,
-               FailsWith(Status::LaunchFailed, "race on"));
+               failsWith(Status::LaunchFailed, "race on"));
 }
 
 TEST_F(BrokenProduct, ProducerWaitsForTheWrongPhase) {

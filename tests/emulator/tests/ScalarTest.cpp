@@ -21,7 +21,7 @@ protected:
                                                 : 64,
                                   kind),
                       1),
-                  Succeeds());
+                  succeeds());
       EXPECT_EQ(out[0], expected) << ptx << fmt::format(" gives {:#x}", out[0]);
     }
   }
@@ -33,10 +33,10 @@ TEST_F(Scalar, Integers) {
   expect({
       {"mul.hi.s32 %r0, -2, 0x7fffffff", 0xffffffff},
       {"mul.hi.u64 %d0, -1, -1", ~uint64_t{1}},
-      {"mul.wide.s16 %r0, -3, 1000", uint32_t(-3000)},
+      {"mul.wide.s16 %r0, -3, 1000", static_cast<uint32_t>(-3000)},
       {"mad.wide.u32 %d0, -1, 2, 0x100000000", 0x2fffffffe},
-      {"div.s32 %r0, -7, 2", uint32_t(-3)},
-      {"rem.s32 %r0, -7, 2", uint32_t(-1)},
+      {"div.s32 %r0, -7, 2", static_cast<uint32_t>(-3)},
+      {"rem.s32 %r0, -7, 2", static_cast<uint32_t>(-1)},
       {"div.s64 %d0, 0x8000000000000000, -1", uint64_t{1} << 63},
       {"add.sat.s32 %r0, 0x7fffffff, 1", 0x7fffffff},
       {"add.cc.s64 %d1, -1, 1; addc.cc.s64 %d0, 2, 3", 6},
@@ -52,7 +52,7 @@ TEST_F(Scalar, Bits) {
       {"shr.s16 %h0, 0x8000, 0x10000", 0xffff},
       {"shf.l.wrap.b32 %r0, 0xf0000000, 1, 36", 0x1f},
       {"shf.r.clamp.b32 %r0, 1, 2, 40", 2},
-      {"bfe.s32 %r0, 0xa0, 4, 4", uint32_t(-6)},
+      {"bfe.s32 %r0, 0xa0, 4, 4", static_cast<uint32_t>(-6)},
       {"bfe.u32 %r0, 0xf0000000, 30, 8", 3},
       {"bfi.b32 %r0, 0xff, 0x10001, 4, 4", 0x100f1},
       {"prmt.b32 %r0, 0x33221100, 0x87665544, 0xf413U", 0xff441133},
@@ -94,7 +94,7 @@ TEST_F(Scalar, Comparisons) {
 
 TEST_F(Scalar, Conversions) {
   expect({
-      {"cvt.s64.s8 %d0, 0x180", uint64_t(-128)},
+      {"cvt.s64.s8 %d0, 0x180", static_cast<uint64_t>(-128)},
       {"cvt.sat.u8.s32 %r0, -5", 0},
       {"cvt.rni.s32.f32 %r0, 2.5", 2},
       {"cvt.rmi.f32.f32 %r0, -0.5", 0xbf800000},
@@ -135,7 +135,7 @@ TEST_F(Scalar, RoundingToBF16MatchesIntegerArithmetic) {
   ASSERT_THAT(run(R"(mad.wide.u32 %d0, %tx, 4, %data; ld.global.b32 %r0, [%d0];
                      cvt.rn.bf16x2.f32 %r0, 0f00000000, %r0; st.global.b32 [%d0], %r0;)",
                   1024),
-              Succeeds());
+              succeeds());
   for (size_t i = 0; i < values.size(); ++i)
     ASSERT_EQ(rounded[i], (values[i] + 0x7fff + (values[i] >> 16 & 1)) >> 16)
         << std::bit_cast<float>(values[i]);
