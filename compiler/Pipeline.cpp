@@ -20,8 +20,11 @@ void registerPasses() {
 }
 
 void addCheckPasses(OpPassManager &passes) {
-  passes.addPass(createCanonicalizerPass());
-  passes.addPass(createCSEPass());
+  // Dead code breaks no rule, and a variable that is never read makes no scan.
+  passes.addPass(createSimplify());
+  passes.addNestedPass<func::FuncOp>(createCheckLoops());
+  passes.addNestedPass<func::FuncOp>(createSeparateAccumulators());
+  passes.addPass(createSimplify());
 }
 
 void addFusePasses(OpPassManager &passes, const Schedule &schedule) {}

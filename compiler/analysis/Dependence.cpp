@@ -19,6 +19,29 @@ SmallVector<Value, 2> forwardedTo(OpOperand &use) {
   return {};
 }
 
+SmallVector<OpOperand *, 3> forwardedFrom(Value value) {
+  if (auto variable = dyn_cast<BlockArgument>(value)) {
+    auto loop = dyn_cast<LoopLikeOpInterface>(variable.getOwner()->getParentOp());
+    if (!loop || !loop.getTiedLoopInit(variable))
+      return {};
+    return {loop.getTiedLoopInit(variable), loop.getTiedLoopYieldedValue(variable)};
+  }
+  auto result = cast<OpResult>(value);
+  if (auto loop = dyn_cast<LoopLikeOpInterface>(result.getOwner()))
+    return forwardedFrom(loop.getTiedLoopRegionIterArg(result));
+  SmallVector<OpOperand *, 3> yields;
+  for (Region &branch : result.getOwner()->getRegions())
+    yields.push_back(&branch.front().getTerminator()->getOpOperand(result.getResultNumber()));
+  return yields;
+}
+
+SmallVector<Value, 2> resultsOf(OpOperand &use) {
+  SmallVector<Value, 2> targets = forwardedTo(use);
+  if (targets.empty())
+    llvm::append_range(targets, use.getOwner()->getResults());
+  return targets;
+}
+
 llvm::SetVector<Value> dependentsOf(ArrayRef<Value> sources, Operation *scope) {
   llvm::SetVector<Value> reached(sources.begin(), sources.end());
   for (size_t next = 0; next < reached.size(); ++next)
@@ -27,11 +50,7 @@ llvm::SetVector<Value> dependentsOf(ArrayRef<Value> sources, Operation *scope) {
       if (!scope->isProperAncestor(user) ||
           (user->getParentOp() == scope && user->hasTrait<OpTrait::IsTerminator>()))
         continue;
-      const SmallVector<Value, 2> targets = forwardedTo(use);
-      reached.insert_range(targets);
-      // A bound or a condition bears on every result.
-      if (targets.empty())
-        reached.insert_range(user->getResults());
+      reached.insert_range(resultsOf(use));
     }
   return reached;
 }

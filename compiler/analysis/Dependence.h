@@ -11,6 +11,12 @@ namespace attile {
 /// that it starts or that yields it, or the result of a branch. Empty for any other use.
 llvm::SmallVector<mlir::Value, 2> forwardedTo(mlir::OpOperand &use);
 
+/// The reverse: every use that may hand its operand to `value`.
+llvm::SmallVector<mlir::OpOperand *, 3> forwardedFrom(mlir::Value value);
+
+/// The values that `use` bears on: those it is forwarded to, or else every result of its op.
+llvm::SmallVector<mlir::Value, 2> resultsOf(mlir::OpOperand &use);
+
 /// `sources`, and the values inside `scope` that are computed from them, nearest first. What
 /// `scope` itself yields is not followed into its next step.
 llvm::SetVector<mlir::Value> dependentsOf(llvm::ArrayRef<mlir::Value> sources,

@@ -22,6 +22,9 @@ enum class Accumulation : uint8_t {
   State,
 };
 
+/// The kind of accumulator that `f` updates, or `State`.
+Accumulation accumulationBy(tile::Function f);
+
 struct LoopVariable {
   Accumulation kind = Accumulation::None;
   /// The ops that combine the variable with a term, those in nested loops and branches included.

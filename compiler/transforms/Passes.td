@@ -9,3 +9,31 @@ def NarrowIntegers : Pass<"narrow-integers", "::mlir::func::FuncOp"> {
   }];
   let dependentDialects = ["::attile::tile::TileDialect"];
 }
+
+def Simplify : Pass<"simplify"> {
+  let summary = "`canonicalize` and `cse`, staying within tile IR";
+  let description = [{
+    The patterns of `scf.if` make `arith.select` and boolean `arith` ops, which no tile pass knows.
+    Here they become `tile.map`.
+  }];
+  let dependentDialects = ["::attile::tile::TileDialect"];
+}
+
+def CheckLoops : Pass<"check-loops", "::mlir::func::FuncOp"> {
+  let summary = "Rejects what the language forbids in loops and grids";
+  let description = [{
+    The weights of a softmax must be used linearly and end in a sum, in a reduction loop that does
+    not read its `lse`. No result may depend on the size of an unsized axis. Later passes rely on
+    both. Reports the first mistake, at the op that makes it, with a note that gives the remedy.
+  }];
+}
+
+def SeparateAccumulators : Pass<"separate-accumulators", "::mlir::func::FuncOp"> {
+  let summary = "Gives each softmax sums of its own, which can be rescaled";
+  let description = [{
+    Afterwards, a variable that receives the weights of a softmax starts at zero and receives no
+    other term. Where that was not so, the terms move to a new variable, which is added to the old
+    one after the loop. Needs `check-loops`, and leaves dead code for `simplify`.
+  }];
+  let dependentDialects = ["::attile::tile::TileDialect"];
+}
