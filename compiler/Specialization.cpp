@@ -18,13 +18,14 @@ using llvm::Expected;
 
 namespace attile {
 
-/// Dialects are loaded when they are first needed.
+/// Later stages load their own dialects.
 static std::unique_ptr<MLIRContext> newContext() {
   DialectRegistry registry;
   registerDialects(registry);
   registerBackend(registry);
   auto context = std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
   context->printOpOnDiagnostic(false);
+  context->loadDialect<tile::TileDialect>();
   return context;
 }
 

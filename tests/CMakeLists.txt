@@ -9,7 +9,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)
 get_property(components GLOBAL PROPERTY ATTILE_COMPONENTS)
 add_executable(attile_unit_tests ${sources})
 attile_use_internals(attile_unit_tests)
-target_link_libraries(attile_unit_tests PRIVATE ${components} GTest::gmock GTest::gtest_main)
+target_link_libraries(attile_unit_tests PRIVATE
+  ${components} attile_emulator GTest::gmock GTest::gtest_main)
 target_link_options(attile_unit_tests PRIVATE LINKER:--gc-sections)
 add_test(NAME unit COMMAND attile_unit_tests)
 

@@ -132,7 +132,10 @@ Expr pow(Expr a, Expr b) {
   const auto [high, low] = wideLog2(base);
   const Expr power = b * select(isOrdinary, high, lg2(base));
   const Expr lost = fma(b, low, fma(b, high, -power));
-  const Expr magnitude = exp2(power) * select(abs(power) < 256, fma(lost, ln2, 1), 1);
+  // A power that was rounded up to 128 must not overflow before it is corrected.
+  const Expr halvings = select(power > 64, a.like(1), 0);
+  const Expr correction = select(abs(power) < 256, fma(lost, ln2, 1), 1);
+  const Expr magnitude = exp2(power - halvings) * (correction * (halvings + 1));
   const Expr size = select((base == 1) | (b == 0), a.like(1), magnitude);
 
   const Expr isWhole = floor(b) == b, half = b * 0.5;

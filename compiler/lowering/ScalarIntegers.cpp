@@ -38,7 +38,8 @@ static Expr modulo(Expr a, Expr b) {
 
 static Expr shiftLeft(Expr a, Expr count) {
   const Expr fits = a.emit<LLVM::ICmpOp>(LLVM::ICmpPredicate::ult, count, a.like(a.bits()));
-  return select(fits, a.apply<LLVM::ShlOp>(count), 0);
+  // Without the mask, LLVM 22 makes this one PTX `shl`, which reads only 32 bits of the count.
+  return select(fits, a.apply<LLVM::ShlOp>(count & (a.bits() - 1)), 0);
 }
 
 static Expr power(Expr a, Expr b) {
