@@ -71,6 +71,7 @@ public:
                      llvm::StringRef remedy = "") const;
 
 private:
+  static llvm::Expected<SourceModule> load(llvm::function_ref<void(frontend::Program &)> fill);
   explicit SourceModule(std::shared_ptr<const frontend::Program> program)
       : program(std::move(program)) {}
 

@@ -1,0 +1,12 @@
+// The top level of a kernel runs on the host, which cannot read tensors.
+#pragma once
+
+#include "dialects/tile/Tile.h"
+
+namespace attile::frontend {
+
+/// Moves each top-level load, and whatever is computed from it, into the grids that use it. Fails
+/// if a store would then come first. Erases top-level values that nothing uses.
+void sinkTopLevelLoads(mlir::func::FuncOp kernel);
+
+} // namespace attile::frontend
