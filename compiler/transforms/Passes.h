@@ -7,6 +7,9 @@
 
 namespace attile {
 
+/// On a `tile.grid`: "rising" or "falling", if the work of a point grows or shrinks with the index.
+constexpr llvm::StringLiteral kWorkAttr = "tile.work";
+
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
 #include "compiler/transforms/Passes.h.inc"

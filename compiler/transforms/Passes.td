@@ -37,3 +37,22 @@ def SeparateAccumulators : Pass<"separate-accumulators", "::mlir::func::FuncOp">
   }];
   let dependentDialects = ["::attile::tile::TileDialect"];
 }
+
+def SkipTiles : Pass<"skip-tiles", "::mlir::func::FuncOp"> {
+  let summary = "Skips the tiles that a mask rejects, and the mask in tiles that it keeps whole";
+  let description = [{
+    Runs once axes have sizes, and before softmaxes are fused.
+
+    A reduction loop whose masks bound its position visits only the tiles within those bounds. If
+    the upper bound follows a grid's rows, the loop runs backward, from the diagonal outwards. The
+    grid gets `tile.work = "rising"` or `"falling"` if the count of tiles changes with its index.
+
+    The scores of every softmax become `-inf` past the end of the loop. That mask and those next to
+    it move into one branch, which only tiles on an edge enter:
+
+        %masked = scf.if %keepsAll -> !s { scf.yield %s } else { ... select ... }
+
+    A remark says why a mask got neither.
+  }];
+  let dependentDialects = ["::attile::tile::TileDialect"];
+}

@@ -1,0 +1,12 @@
+// The second half of `skip-tiles`: only the tiles on a mask's edge pay for it.
+#pragma once
+
+#include "compiler/analysis/IntegerRanges.h"
+
+namespace attile {
+
+/// Masks the positions past the end of `loop` out of its softmaxes, and puts each run of adjacent
+/// masks in a branch that fully kept tiles do not enter. Replaced ops are left behind, dead.
+void branchAroundMasks(tile::ForOp loop, IntegerRanges &ranges);
+
+} // namespace attile
