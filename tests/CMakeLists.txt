@@ -12,7 +12,12 @@ attile_use_internals(attile_unit_tests)
 target_link_libraries(attile_unit_tests PRIVATE
   ${components} attile_emulator GTest::gmock GTest::gtest_main)
 target_link_options(attile_unit_tests PRIVATE LINKER:--gc-sections)
+add_dependencies(attile_unit_tests attile_emulator)
 add_test(NAME unit COMMAND attile_unit_tests)
+
+add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+  -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/install.cmake)
 
 add_test(NAME lit COMMAND ${LLVM_TOOLS_BINARY_DIR}/lit -sv ${CMAKE_CURRENT_SOURCE_DIR}/lit
   -Dbuild=${PROJECT_BINARY_DIR} -Dllvm_tools=${LLVM_TOOLS_BINARY_DIR})

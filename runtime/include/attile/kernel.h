@@ -94,7 +94,7 @@ struct Comparison {
   int64_t elements = 0, compared = 0, wrong = 0;
   /// The largest difference, and the root mean square difference over that of the reference.
   double maxError = 0, relativeError = 0;
-  /// The largest `relativeError` that passes. It follows from the types of the call.
+  /// The largest `relativeError` that passes. It follows from the type, and the kernel's own casts.
   double tolerance = 0;
   bool passed = true;
 };
@@ -102,7 +102,7 @@ struct Comparison {
 struct CheckReport {
   std::vector<Output> outputs;
   std::vector<Comparison> comparisons;
-  /// Whether the evaluator ran only some grid points, because the call is large.
+  /// Whether some elements were left out: the call is large, or the kernel never stores them.
   bool sampled = false;
   bool passed = true;
 };
@@ -133,7 +133,8 @@ public:
   /// graph with events, on a stream of its own; elsewhere it reads the clock.
   Timing time(Inputs inputs, const CallOptions &options = {}, double seconds = 0.5) const;
 
-  /// The text of one stage: tile, fused, warp, llvm, ptx or sass. Needs no GPU.
+  /// The text of one stage: tile, fused, warp, llvm, ptx or sass, under the schedule that ranks
+  /// first. Needs no GPU.
   std::string ir(Inputs inputs, std::string_view stage, const InspectOptions &options = {}) const;
 
   /// Compiles without running. Needs no GPU.

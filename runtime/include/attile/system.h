@@ -35,6 +35,9 @@ ATTILE_API SystemInfo describeSystem();
 /// The GPUs by ordinal; none if there is no driver. Starts CUDA.
 ATTILE_API std::vector<GpuInfo> listGpus();
 
+/// Also looks for ptxas in `folder`, or in the wheels under it if it is a Python `site-packages`.
+ATTILE_API void searchForTools(std::string_view folder);
+
 /// Waits for `stream` on `device`, and throws if an assertion has failed there since the last call.
 /// Does nothing on the CPU.
 ATTILE_API void synchronize(DLDevice device, Stream stream = nullptr);

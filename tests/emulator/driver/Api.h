@@ -36,6 +36,7 @@ Status cuGetErrorString(Status status, const char **report);
 Status cuDeviceGetCount(int *count);
 Status cuDeviceGet(int *device, int ordinal);
 Status cuDeviceGetName(char *name, int length, int device);
+Status cuDeviceTotalMem_v2(size_t *bytes, int device);
 Status cuDeviceGetAttribute(int *value, int attribute, int device);
 
 Status cuDevicePrimaryCtxRetain(void **context, int device);
@@ -44,6 +45,7 @@ Status cuCtxGetCurrent(void **context);
 Status cuCtxSetCurrent(void *context);
 Status cuCtxPushCurrent_v2(void *context);
 Status cuCtxPopCurrent_v2(void **context);
+Status cuThreadExchangeStreamCaptureMode(int *mode);
 Status cuCtxSynchronize();
 Status cuStreamSynchronize(void *stream);
 
@@ -73,6 +75,7 @@ Status cuMemHostGetDevicePointer_v2(uint64_t *address, void *pointer, unsigned f
 Status cuMemcpyHtoD_v2(uint64_t to, const void *from, size_t bytes);
 Status cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes);
 Status cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream);
+Status cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t bytes, void *stream);
 Status cuMemsetD8Async(uint64_t address, unsigned char value, size_t bytes, void *stream);
 }
 #pragma GCC visibility pop

@@ -111,6 +111,10 @@ Status cuDeviceGetName(char *name, int length, int device) {
   return onDevice(device, [&] { std::snprintf(name, length, "Attile PTX emulator"); });
 }
 
+Status cuDeviceTotalMem_v2(size_t *bytes, int device) {
+  return onDevice(device, [&] { *bytes = size_t{80} << 30; });
+}
+
 Status cuDeviceGetAttribute(int *value, int attribute, int device) {
   static constexpr std::pair<int, int> attributes[] = {
       {1, kMaxWarps * kLanes},              // MAX_THREADS_PER_BLOCK
@@ -178,6 +182,8 @@ Status cuCtxSynchronize() {
 }
 
 Status cuStreamSynchronize(void *) { return cuCtxSynchronize(); }
+
+Status cuThreadExchangeStreamCaptureMode(int *) { return Status::Success; }
 
 Status cuModuleLoadDataEx(Module **module, const void *ptx, unsigned optionCount,
                           const int *options, void **values) {
@@ -283,6 +289,10 @@ Status cuMemcpyDtoH_v2(void *to, uint64_t from, size_t bytes) {
 
 Status cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *) {
   return cuMemcpyHtoD_v2(to, from, bytes);
+}
+
+Status cuMemcpyDtoHAsync_v2(void *to, uint64_t from, size_t bytes, void *) {
+  return cuMemcpyDtoH_v2(to, from, bytes);
 }
 
 Status cuMemsetD8Async(uint64_t address, unsigned char value, size_t bytes, void *) {
