@@ -211,7 +211,8 @@ private:
     if (auto conversion = bias.getDefiningOp<CastOp>()) {
       const IntegerRange range = b.getRanges().get(conversion.getInput());
       const bool isInteger = isa<IntegerType>(elementOf(conversion.getInput()));
-      return isInteger && -float(range.lo) <= limit && float(range.hi) <= limit ? never : always;
+      const float most = std::max(-static_cast<float>(range.lo), static_cast<float>(range.hi));
+      return isInteger && most <= limit ? never : always;
     }
     auto map = bias.getDefiningOp<MapOp>();
     if (!map)
@@ -252,14 +253,12 @@ std::optional<Mask> matchMask(Operation *op, ForOp loop) {
 Value cloneSlice(OpBuilder &builder, Value value, IRMapping &copies,
                  function_ref<bool(Operation *)> shouldClone) {
   SetVector<Operation *> slice;
-  auto include = [&](Value input) {
+  for (SmallVector<Value> pending{value}; !pending.empty();) {
+    Value input = pending.pop_back_val();
     Operation *op = input.getDefiningOp();
-    if (op && !copies.contains(input) && shouldClone(op))
-      slice.insert(op);
-  };
-  include(value);
-  for (size_t next = 0; next < slice.size(); ++next)
-    llvm::for_each(slice[next]->getOperands(), include);
+    if (op && !copies.contains(input) && shouldClone(op) && slice.insert(op))
+      llvm::append_range(pending, op->getOperands());
+  }
   for (Operation *op : topologicalSort(slice))
     builder.clone(*op, copies);
   return copies.lookupOrDefault(value);

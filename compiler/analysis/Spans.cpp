@@ -164,7 +164,9 @@ private:
     }
     if (changes(value) && ++steps < kMostStepsPerComparison) {
       const SmallVector<std::pair<Value, int64_t>, 2> parts = affinePartsOf(op);
-      auto isSmall = [&](auto part) { return std::abs(double(part.second) * factor) < INT32_MAX; };
+      auto isSmall = [&](auto part) {
+        return std::abs(static_cast<double>(part.second) * factor) < INT32_MAX;
+      };
       if (!parts.empty() && llvm::all_of(parts, isSmall)) {
         for (auto [part, coefficient] : parts)
           expand(part, factor * coefficient, terms);

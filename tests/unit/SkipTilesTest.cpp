@@ -1,0 +1,176 @@
+#include "compiler/transforms/Passes.h"
+#include "dialects/tile/Builder.h"
+#include "tests/unit/RandomIndices.h"
+
+#include <mlir/Transforms/Passes.h>
+
+using namespace attile;
+using namespace attile::test;
+using enum ElementType;
+
+namespace {
+
+constexpr int64_t kRows = 8, kColumns = 16;
+
+void addSkipping(mlir::OpPassManager &passes) {
+  passes.addPass(mlir::createCSEPass());
+  passes.addNestedPass<mlir::func::FuncOp>(createSkipTiles());
+}
+
+/// Adds 1 to the kernel's first argument, at the first row and column of a tile, when a loop visits
+/// that tile, and 1 more when it computes a mask there.
+struct CountVisits : mlir::PassWrapper<CountVisits, mlir::OperationPass<mlir::func::FuncOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(CountVisits)
+
+  void runOnOperation() override {
+    getOperation().walk([&](tile::ForOp loop) {
+      auto count = [&](mlir::Block *block) {
+        tile::Builder b(block->getTerminator());
+        const mlir::Value corner[] = {loop->getParentOfType<tile::GridOp>().getIndex(),
+                                      loop.getIndex()};
+        tile::StoreOp::create(b, b.i32(1), getOperation().getArgument(0), corner, /*add=*/true);
+      };
+      count(loop.getBody());
+      for (auto branch : loop.getOps<mlir::scf::IfOp>())
+        count(branch.elseBlock());
+    });
+  }
+};
+
+struct UsualMask {
+  std::string name, source;
+  std::function<bool(int64_t i, int64_t j, int64_t shift, int64_t w)> keeps;
+};
+
+class Tightness : public testing::TestWithParam<UsualMask> {};
+
+} // namespace
+
+TEST_P(Tightness, VisitsOnlyKeptTilesAndMasksOnlyEdges) {
+  const std::string source = fmt::format(R"(
+    @kernel
+    def f(visits, x, lengths, w):
+        M, N = x.shape
+        out = empty((M,), f32)
+        for i in grid(tiles(M, size={})):
+            for j in tiles(N, size={}):
+                p, lse = online_softmax(where({}, x[i, j], -inf), over=j)
+            out[i] = lse
+        return out
+  )",
+                                         kRows, kColumns, GetParam().source);
+  auto passes = [](mlir::OpPassManager &passes) {
+    addSkipping(passes);
+    passes.addNestedPass<mlir::func::FuncOp>(std::make_unique<CountVisits>());
+  };
+  for (const auto [m, n] : {std::pair(64, 64), {61, 99}, {99, 35}, {1, 70}})
+    for (const int64_t w : {1, 16, 17, 43}) {
+      const Tensor visits({m, n}, I32, [](Index) { return 0; });
+      const Outcome outcome = runSource(
+          source, {visits, Tensor::random({m, n}, F32, 0), Tensor::of({1}, I64, {1. * w}), w},
+          {.passes = passes});
+      ASSERT_EQ(outcome.error, "");
+      for (int64_t row = 0; row < m; row += kRows)
+        for (int64_t column = 0; column < n; column += kColumns) {
+          bool some = false, all = true;
+          forEachIndex({std::min(kRows, m - row), kColumns}, [&](Index at) {
+            const int64_t i = row + at[0], j = column + at[1];
+            const bool kept = j < n && GetParam().keeps(i, j, n - m, w);
+            some |= kept;
+            all &= kept;
+          });
+          ASSERT_EQ(visits(row, column), some + (some && !all))
+              << fmt::format("M={} N={} w={}, tile at {}, {}\n", m, n, w, row, column)
+              << outcome.ir;
+        }
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    SkipTiles, Tightness,
+    testing::ValuesIn(std::vector<UsualMask>{
+        {"causal", "j <= i + N - M",
+         [](auto i, auto j, auto shift, auto) { return j <= i + shift; }},
+        {"negated", "not (j > i)", [](auto i, auto j, auto, auto) { return j <= i; }},
+        {"anticausal", "j > i", [](auto i, auto j, auto, auto) { return j > i; }},
+        {"window", "0 <= i + N - M - j < w",
+         [](auto i, auto j, auto shift, auto w) { return j <= i + shift && i + shift - j < w; }},
+        {"band", "abs(i - j) < w",
+         [](auto i, auto j, auto, auto w) { return std::abs(i - j) < w; }},
+        {"prefix", "j < w or j <= i", [](auto i, auto j, auto, auto w) { return j < w || j <= i; }},
+        {"chunked", "j // w == i // w",
+         [](auto i, auto j, auto, auto w) { return j / w == i / w; }},
+        {"chunked_causal", "j // 32 <= i // 32",
+         [](auto i, auto j, auto, auto) { return j / 32 <= i / 32; }},
+        {"strided", "3 * j + 2 <= 2 * i",
+         [](auto i, auto j, auto, auto) { return 3 * j + 2 <= 2 * i; }},
+        {"length", "j < lengths[0]", [](auto, auto j, auto, auto w) { return j < w; }},
+        {"optional", "w < 17 or j <= i",
+         [](auto i, auto j, auto, auto w) { return w < 17 || j <= i; }}}),
+    [](const auto &info) { return info.param.name; });
+
+TEST(SkipTiles, KeepsTheResultsOfRandomMasks) {
+  // Each body masks `x`, which holds NaN and infinities, with `c` and perhaps `d`.
+  const std::string softmax = "p, lse = online_softmax({}, over=j); acc += sum(p * v[j], over=j)";
+  auto scores = [&](const char *form) { return fmt::format(fmt::runtime(softmax), form); };
+  const std::string bodies[] = {
+      scores("where(c, x[i, j], -inf)"),
+      scores("where(d, -inf, where(c, x[i, j], -inf))"),
+      scores("where(c, x[i, j], -inf) * scale"),
+      scores("where(c, x[i, j], -inf) / scale + scale * (i - j)"),
+      scores("where(c, v[j] + i, -inf) + x[i, j]"),
+      scores("where(c, v[j] + i, where(d, x[i, j], -inf))"),
+      "p, lse = online_softmax(v[j] + i, over=j); acc += sum(where(c, p, 0.0), over=j)",
+      "acc += sum(where(c, x[i, j], 0.0) * v[j], over=j)",
+      "acc += sum(where(c, x[i, j], 0.0), over=j) - sum(where(d, v[j], 0.0), over=j)",
+      "acc += sum(where(c, v[j], 0.0), over=j) * sum(where(d, v[j], 0.0), over=j)",
+      "acc += sum(exp(where(c, x[i, j], -inf)) * where(d, 2.0, 1.0), over=j)",
+      "acc = maximum(acc, max(where(c, x[i, j], -inf), over=j))",
+      "acc = maximum(acc, max(where(c, x[i, j], 0.0), over=j) + 9)",
+      "side[i] += sum(where(c, x[i, j], 0.0), over=j)"};
+  int shortened = 0;
+  constexpr int kTrials = 600;
+  for (int seed = 0; seed < kTrials; ++seed) {
+    RandomIndices random(seed);
+    const std::string &body = bodies[seed % std::size(bodies)];
+    const std::string c = random.mask(random.between(0, 2)), d = random.mask(0);
+    const std::string source =
+        fmt::format(R"(
+      @kernel
+      def f(x, v, small, wide, a, b, scale):
+          M, N = x.shape
+          out, side = empty((M,), f32), zeros((M,), f32)
+          for i in grid(tiles(M, size=8)):
+              acc = 0.0
+              for j in tiles({}, size=8):
+                  c = {} and i + j > -99
+                  d = {} and i + j > -99
+                  {}
+              out[i] = acc
+              {}
+          return out, side
+    )",
+                    random.oneOf({"N", "N", "-11, N", "5, minimum(wide[0], N)"}), c, d, body,
+                    body.starts_with("p") ? "side[i] = lse" : "");
+    const Tensor x = Tensor::random({random.between(1, 40), random.between(1, 50)}, F32, seed);
+    for (const double special : {NAN, INFINITY, -INFINITY})
+      x.set({random.between(0, x.shape()[0] - 1), random.between(0, x.shape()[1] - 1)}, special);
+    const std::vector<Input> inputs{x,
+                                    Tensor::random({50}, F32, seed),
+                                    random.table(I32),
+                                    random.table(I64),
+                                    random.number(),
+                                    random.number(),
+                                    random.oneOf<double>({0.5, 0.5, 0, -1, NAN, INFINITY})};
+    const Outcome before = runSource(source, inputs);
+    const Outcome after = runSource(
+        source, inputs,
+        {.passes = addSkipping, .pipeline = seed % 3 ? "" : "func.func(narrow-integers)"});
+    ASSERT_EQ(before.error + after.error, "") << source;
+    // A loop that runs backward rounds its sums differently.
+    ASSERT_TRUE(isClose(after[0], before[0], 1e-5)) << seed << source << after.ir;
+    ASSERT_TRUE(isClose(after[1], before[1], 1e-5)) << seed << source << after.ir;
+    shortened += after.ir.find("visiting") != std::string::npos;
+  }
+  EXPECT_GT(shortened, kTrials / 4);
+}
