@@ -54,11 +54,22 @@ bool isHostValue(Value value) {
 }
 
 std::optional<Scalar> HostValues::get(Value value) {
-  if (auto found = known.find(value); found != known.end())
-    return found->second;
-  std::optional<Scalar> result = value.getType().isIntOrFloat() ? compute(value) : std::nullopt;
-  known[value] = result;
-  return result;
+  // Operands first, so that `compute` never recurses down a long chain.
+  SmallVector<Value> pending = {value};
+  while (!pending.empty()) {
+    const Value next = pending.back();
+    const size_t before = pending.size();
+    const bool isScalar = next.getType().isIntOrFloat();
+    if (!known.contains(next) && isScalar && isa_and_present<MapOp, CastOp>(next.getDefiningOp()))
+      llvm::copy_if(next.getDefiningOp()->getOperands(), std::back_inserter(pending),
+                    [&](Value operand) { return !known.contains(operand); });
+    if (pending.size() > before)
+      continue;
+    if (!known.contains(next))
+      known.insert({next, isScalar ? compute(next) : std::nullopt});
+    pending.pop_back();
+  }
+  return known.at(value);
 }
 
 std::optional<Scalar> HostValues::compute(Value value) {

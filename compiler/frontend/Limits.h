@@ -15,7 +15,7 @@ constexpr int64_t kMaxEvaluationDepth = 2000;
 /// Grid dimensions, loops and run-time branches inside one another, after inlining.
 constexpr int64_t kMaxRegionDepth = 32;
 constexpr int64_t kMaxInliningDepth = 64;
-constexpr int64_t kMaxSteps = 2'000'000;
+constexpr int64_t kMaxSteps = 500'000;
 constexpr int64_t kMaxOperations = 100'000;
 constexpr int64_t kMaxUnrolling = 1024;
 /// Counts the items of inner tuples too.

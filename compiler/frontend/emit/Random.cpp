@@ -49,9 +49,10 @@ Object uniform(Emitter &emitter, llvm::ArrayRef<Object> counters) {
   Bits state = mix({emitter, int64_t{0}});
   for (const Object &counter : counters.drop_back())
     state = mix(state + Bits(emitter, counter));
-  const Bits keyed = state ^ Bits(emitter, counters.back());
-  const Bits first = keyed.low(32) * 0xD2511F53;
-  const Bits second = (first ^ (first ^ keyed).shiftedDown(32)).low(32) * 0xCD9E8D57;
+  const Bits last(emitter, counters.back());
+  const Bits key = state.shiftedDown(32) ^ (last.shiftedDown(32) * 0x9E3779B9);
+  const Bits first = (state ^ last).low(32) * 0xD2511F53;
+  const Bits second = (first ^ first.shiftedDown(32) ^ key).low(32) * 0xCD9E8D57;
   return (second ^ second.shiftedDown(32)).low(24).scaled(0x1p-24);
 }
 

@@ -17,7 +17,7 @@ public:
   void visit(Operation *op) {
     if (auto grid = dyn_cast<GridOp>(op))
       visitGrid(grid);
-    else if (isa<LoadOp>(op) || readsLoadedValue(op))
+    else if (isa<LoadOp, ReduceOp, CumsumOp, MmaOp>(op) || readsLoadedValue(op))
       order[op] = ++clock;
   }
 

@@ -5,8 +5,8 @@
 
 namespace attile::frontend {
 
-/// Moves each top-level load, and whatever is computed from it, into the grids that use it. Fails
-/// if a store would then come first. Erases top-level values that nothing uses.
+/// Moves each top-level load or operation over an axis, and whatever is computed from it, into the
+/// grids that use it. Fails if a store would then come first. Erases unused top-level values.
 void sinkTopLevelLoads(mlir::func::FuncOp kernel);
 
 } // namespace attile::frontend

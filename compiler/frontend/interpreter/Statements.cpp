@@ -97,7 +97,8 @@ void Interpreter::bind(StringRef name, const Object &value, const Expr *source) 
   if (itemsOf(binding.value).size() != itemsOf(value).size())
     fail(message, remedy);
   for (auto [earlier, later] : llvm::zip(itemsOf(binding.value), itemsOf(value))) {
-    const Value first = emitter.toValue(earlier), second = emitter.toValue(later);
+    const Value first = emitter.toValue(expectInteger(emitter, earlier, "a size")),
+                second = emitter.toValue(expectInteger(emitter, later, "a size"));
     emitter.require(emitter.builder().eq(first, second), message, remedy, {first, second});
   }
 }
