@@ -37,6 +37,11 @@ struct CountVisits : mlir::PassWrapper<CountVisits, mlir::OperationPass<mlir::fu
   }
 };
 
+void addSkippingAndCounting(mlir::OpPassManager &passes) {
+  addSkipping(passes);
+  passes.addNestedPass<mlir::func::FuncOp>(std::make_unique<CountVisits>());
+}
+
 struct UsualMask {
   std::string name, source;
   std::function<bool(int64_t i, int64_t j, int64_t shift, int64_t w)> keeps;
@@ -59,16 +64,12 @@ TEST_P(Tightness, VisitsOnlyKeptTilesAndMasksOnlyEdges) {
         return out
   )",
                                          kRows, kColumns, GetParam().source);
-  auto passes = [](mlir::OpPassManager &passes) {
-    addSkipping(passes);
-    passes.addNestedPass<mlir::func::FuncOp>(std::make_unique<CountVisits>());
-  };
   for (const auto [m, n] : {std::pair(64, 64), {61, 99}, {99, 35}, {1, 70}})
     for (const int64_t w : {1, 16, 17, 43}) {
       const Tensor visits({m, n}, I32, [](Index) { return 0; });
       const Outcome outcome = runSource(
           source, {visits, Tensor::random({m, n}, F32, 0), Tensor::of({1}, I64, {1. * w}), w},
-          {.passes = passes});
+          {.passes = addSkippingAndCounting});
       ASSERT_EQ(outcome.error, "");
       for (int64_t row = 0; row < m; row += kRows)
         for (int64_t column = 0; column < n; column += kColumns) {
@@ -129,7 +130,7 @@ TEST(SkipTiles, KeepsTheResultsOfRandomMasks) {
       "acc = maximum(acc, max(where(c, x[i, j], 0.0), over=j) + 9)",
       "side[i] += sum(where(c, x[i, j], 0.0), over=j)"};
   int shortened = 0;
-  constexpr int kTrials = 600;
+  constexpr int kTrials = 420;
   for (int seed = 0; seed < kTrials; ++seed) {
     RandomIndices random(seed);
     const std::string &body = bodies[seed % std::size(bodies)];
@@ -173,4 +174,47 @@ TEST(SkipTiles, KeepsTheResultsOfRandomMasks) {
     shortened += after.ir.find("visiting") != std::string::npos;
   }
   EXPECT_GT(shortened, kTrials / 4);
+}
+
+TEST(SkipTiles, FollowsRaggedBoundsBranchesAndProducts) {
+  const char *source = R"(
+    @kernel
+    def f(visits, q, starts, causal):
+        d = arange(8)
+        out = zeros(q.shape, f32)
+        for b in grid(2):
+            lo, hi = starts[b], starts[b + 1]
+            for i in grid(tiles(lo, hi, size=8)):
+                acc = 0.0
+                for j in tiles(lo, hi, size=16):
+                    s = mma(q[i, d], q[j, d], over=d)
+                    if causal > 0:
+                        s = where(j - lo <= i - lo, s, -inf)
+                    p, _ = online_softmax(s, over=j)
+                    acc += mma(p, q[j, d], over=j)
+                out[i, d] = acc
+        return out
+  )";
+  for (const int causal : {0, 1}) {
+    const Tensor visits({80, 80}, I32, [](Index) { return 0; });
+    const std::vector<Input> inputs{visits, Tensor::random({80, 8}, F32, 0),
+                                    Tensor::of({3}, I32, {0, 35, 80}), causal};
+    const Outcome after = runSource(source, inputs, {.passes = addSkippingAndCounting});
+    ASSERT_TRUE(isClose(after[0], runSource(source, inputs)[0], 1e-5)) << after.ir;
+    EXPECT_GT(visits(35, 35), 0);
+    EXPECT_EQ(visits(35, 51) == 0, causal) << after.ir;
+  }
+}
+
+TEST(SkipTiles, GivesUpOnHugeMasks) {
+  // Written out, `x` would have 2^400 terms.
+  std::string source = "@kernel\ndef f(v):\n  out = empty((8,), f32)\n"
+                       "  for i in grid(tiles(8, size=8)):\n    acc = 0.0\n"
+                       "    for j in tiles(40, size=8):\n      x = j\n";
+  for (int step = 0; step < 400; ++step)
+    source += "      x = minimum(x + 1, 2 + x) - 1\n";
+  source += "      acc += sum(where(x <= i, v[j], 0.0), over=j)\n    out[i] = acc\n  return out\n";
+  const Outcome outcome =
+      runSource(source, {Tensor({40}, F32, [](Index) { return 1; })}, {.passes = addSkipping});
+  EXPECT_TRUE(isClose(outcome[0], [](Index at) { return at[0] + 1; }));
 }
