@@ -57,8 +57,8 @@ private:
           inputs.insert(operand.getDefiningOp());
     };
     grid->walk(addInputs);
-    for (size_t next = 0; next < inputs.size(); ++next)
-      addInputs(inputs[next]);
+    for (size_t next = 0; next < inputs.size();)
+      addInputs(inputs[next++]);
     SmallVector<Operation *> sorted(inputs.begin(), inputs.end());
     llvm::sort(sorted, [&](Operation *a, Operation *b) { return order.at(a) < order.at(b); });
     return sorted;
