@@ -146,7 +146,7 @@ Specialization::Specialization(SourceModule source, OwnedModule checked)
   (void)writeBytecodeToFile(*this->checked.module, out);
   // Readers on any thread may make types and attributes. A context locks its tables only if it has
   // a pool; this one has no threads.
-  static llvm::SingleThreadExecutor noThreads;
+  static llvm::SingleThreadExecutor noThreads(llvm::hardware_concurrency(1));
   this->checked.context->setThreadPool(noThreads);
 }
 
