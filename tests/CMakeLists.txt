@@ -15,6 +15,14 @@ target_link_options(attile_unit_tests PRIVATE LINKER:--gc-sections)
 add_dependencies(attile_unit_tests attile_emulator)
 add_test(NAME unit COMMAND attile_unit_tests)
 
+# Under the driver's name, the emulator also serves the tests that need tensors on a GPU.
+set(driver ${CMAKE_CURRENT_BINARY_DIR}/driver)
+file(MAKE_DIRECTORY ${driver})
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libattile_emulator.so ${driver}/libcuda.so.1
+  SYMBOLIC)
+add_test(NAME device-memory COMMAND ${CMAKE_COMMAND} -E env LD_LIBRARY_PATH=${driver}
+  $<TARGET_FILE:attile_unit_tests> --gtest_filter=DeviceMemory.*)
+
 add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
   -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/install.cmake)

@@ -18,7 +18,7 @@ public:
   Stream stream() const { return ownStream.get(); }
   /// Records what `work` queues on `stream()`, in place of any earlier recording.
   void capture(llvm::function_ref<void()> work);
-  /// The seconds of one run of the recording.
+  /// Runs the recording twice, and returns the seconds of the second run.
   double replay();
 
 private:

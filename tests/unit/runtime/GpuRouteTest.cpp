@@ -1,5 +1,6 @@
-// The GPU route on the emulator, with programs and plans made by hand.
+// The GPU route, with programs and plans made by hand.
 #include "runtime/call/Routes.h"
+#include "runtime/gpu/GraphTimer.h"
 #include "tests/unit/runtime/Support.h"
 
 #include <bit>
@@ -171,6 +172,55 @@ TEST(GpuRoute, UsesAndChecksTheCallersAllocator) {
   EXPECT_THAT(allocator.streams, ElementsAre(&x, &x));
   allocator.isExhausted = true;
   EXPECT_THAT([&] { run(launcher, View(x), options); }, failsWith("did not return f32[4]"));
+}
+
+/// Tensors in device memory. Without a GPU, ctest also runs these with the emulator as the driver.
+class DeviceMemory : public testing::Test {
+protected:
+  void SetUp() override {
+    if (const std::vector<GpuInfo> gpus = listGpus(); gpus.empty() || !gpus[0].supported)
+      GTEST_SKIP() << "skipped: there is no Hopper GPU";
+    x = Tensor::copyOf(View(values).tensor, {kDLCUDA, 0});
+  }
+
+  static std::vector<float> fetch(const DLTensor &view) {
+    return valuesOf(Tensor::copyOf(view).view());
+  }
+
+  std::vector<float> values = {1, 2, 3, 4};
+  Tensor x;
+};
+
+TEST_F(DeviceMemory, CopiesStridedViews) {
+  EXPECT_EQ(fetch(x.view()), values);
+  View reversed(values, {2}, {-2}, 3);
+  reversed.tensor.data = x.view().data;
+  reversed.tensor.device = x.view().device;
+  EXPECT_THAT(fetch(reversed.tensor), ElementsAre(4, 2));
+  EXPECT_THAT([] { Tensor::empty(kF32, {}, {kDLCUDA, 99}); }, failsWith("there is no GPU 99"));
+}
+
+TEST_F(DeviceMemory, HoldsResultsAndScratch) {
+  Launcher launcher(Gpu::withOrdinal(0), program, sixfold(), 1);
+  const std::vector<Output> outputs = run(launcher, x.view());
+  EXPECT_EQ(outputs[0].view.device.device_type, kDLCUDA);
+  EXPECT_THAT(fetch(outputs[0].view), ElementsAre(6, 12, 18, 24));
+}
+
+TEST_F(DeviceMemory, TheFirstCallCanBeCaptured) {
+  if (llvm::StringRef(listGpus()[0].name).contains("emulator"))
+    GTEST_SKIP() << "skipped: the emulator has no graphs";
+  static const Program unloaded = program;
+  GraphTimer timer(Gpu::withOrdinal(0));
+  timer.capture([&] {
+    Launcher launcher(Gpu::withOrdinal(0), unloaded,
+                      {.faultWords = {{{"unused"}}}, .launches = {scale(kArgument, kArgument, 2)}},
+                      1);
+    run(launcher, x.view(), {.stream = timer.stream()});
+  });
+  EXPECT_EQ(fetch(x.view()), values);
+  timer.replay();
+  EXPECT_THAT(fetch(x.view()), ElementsAre(4, 8, 12, 16));
 }
 
 } // namespace

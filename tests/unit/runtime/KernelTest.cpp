@@ -156,6 +156,31 @@ def fill():
   }
 }
 
+// Programs stay in memory for good, so these two tests give their source names of their own.
+
+TEST_P(KernelTest, NewLengthsAndScalarsCompileOnlyAHandful) {
+  const Kernel scale = Module::compile(kSource, "lengths.attile").kernel("scale");
+  std::vector<float> x(2000, 1);
+  for (int64_t length = 1; length < 2000; length += 37)
+    ASSERT_THAT(valuesOf(scale({View(x, {length}), 0.5 * length}, options)[0].view),
+                Each(0.5F * length));
+  const std::vector<CacheEntry> entries = listCache();
+  EXPECT_EQ(entries.empty(), GetParam() == Device::Cpu);
+  EXPECT_LE(entries.size(), 5U);
+  EXPECT_THAT(entries, Each(testing::Field(&CacheEntry::kernel, "scale")));
+}
+
+TEST_P(KernelTest, RunsWithoutAWritableCache) {
+  std::ofstream(cache.path + "/file") << "in the way";
+  setenv("ATTILE_CACHE_DIR", (cache.path + "/file/cache").c_str(), /*replace=*/1);
+  const Module module = Module::compile(kSource, "unsaved.attile");
+  std::vector<float> x(4, 1);
+  testing::internal::CaptureStderr();
+  EXPECT_THAT(valuesOf(module.kernel("scale")({View(x)}, options)[0].view), Each(2));
+  EXPECT_THAT(valuesOf(module.kernel("bump")({View(x)}, options)[0].view), Each(2));
+  EXPECT_LE(llvm::count(testing::internal::GetCapturedStderr(), '\n'), 1);
+}
+
 TEST_P(KernelTest, CheckCoversStoredArgumentsAndCallsOnce) {
   std::vector<float> x(100, 1);
   const CheckReport report = load("bump").check({View(x)}, options);
