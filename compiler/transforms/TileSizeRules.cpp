@@ -78,7 +78,8 @@ public:
       if (failed(follow(parts.begin()[next].first, parts.begin()[next].second)))
         return failure();
     for (auto [value, kind] : parts)
-      if (failed(checkOperands(value, kind)))
+      if (!llvm::is_contained(scope.getRegionIterArgs(), value) &&
+          failed(checkOperands(value, kind)))
         return failure();
     return failure(scope->walk([&](StoreOp store) { return WalkResult(checkAtomicAdd(store)); })
                        .wasInterrupted());
@@ -143,9 +144,6 @@ private:
     bool seenPart = false;
     for (OpOperand *operand : operands) {
       Operation *user = operand->getOwner();
-      // The initial value of the loop's own variable is added once.
-      if (user == scope)
-        continue;
       const bool isAddend = linearityOf(*operand) == Linearity::Addend;
       const auto *other = parts.find(operand->get());
       if (other == parts.end()) {

@@ -4,11 +4,12 @@
 #include "runtime/evaluator/Memory.h"
 
 #include <llvm/Support/SaveAndRestore.h>
-#include <llvm/Support/ThreadPool.h>
 
 #include <atomic>
+#include <future>
 #include <numeric>
 #include <random>
+#include <thread>
 
 using namespace mlir;
 using namespace attile::tile;
@@ -164,24 +165,27 @@ LogicalResult Interpreter::runAllPoints(GridOp grid) {
 }
 
 LogicalResult Interpreter::runOnThreads(GridOp grid, const Range &range, uint64_t first) {
-  // The pool is not shared between grids, so that a process may fork at any other time.
-  llvm::DefaultThreadPool pool;
   const uint64_t count = range.count();
-  std::vector<Interpreter> workers(std::min<uint64_t>(pool.getMaxConcurrency(), count - first),
-                                   *this);
+  std::vector<Interpreter> workers(
+      std::clamp<uint64_t>(std::thread::hardware_concurrency(), 1, count - first), *this);
   std::vector<uint64_t> failedAt(workers.size(), count);
   std::atomic<uint64_t> next = first;
+  auto runWorker = [&](size_t id) {
+    workers[id].mayUseThreads = false;
+    workers[id].work = 0;
+    for (uint64_t number = next++; number < count; number = next++)
+      if (failed(workers[id].runPoint(grid, range, number))) {
+        failedAt[id] = number;
+        next = count;
+      }
+  };
+  // No thread outlives the grid, so a process may fork between calls.
+  std::vector<std::future<void>> threads;
+  threads.reserve(workers.size());
   for (size_t id = 0; id < workers.size(); ++id)
-    pool.async([&, id] {
-      workers[id].mayUseThreads = false;
-      workers[id].work = 0;
-      for (uint64_t number = next++; number < count; number = next++)
-        if (failed(workers[id].runPoint(grid, range, number))) {
-          failedAt[id] = number;
-          next = count;
-        }
-    });
-  pool.wait();
+    threads.push_back(std::async(std::launch::async, runWorker, id));
+  for (std::future<void> &thread : threads)
+    thread.get();
   for (const Interpreter &worker : workers)
     work += worker.work;
   // Points are claimed in order, so the lowest failure is the one that a single thread would meet.
