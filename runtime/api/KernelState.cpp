@@ -47,7 +47,7 @@ Kernel::State::State(SourceModule source, const KernelSignature &signature)
 std::shared_ptr<const Kernel::State::Variant>
 Kernel::State::variantFor(llvm::ArrayRef<Argument> arguments) {
   std::string argumentClass = signature.classOf(arguments);
-  const std::lock_guard lock(variantsMutex);
+  const std::scoped_lock lock(variantsMutex);
   const auto found = llvm::find_if(variants, [&](const auto &variant) {
     return variant->argumentClass == argumentClass && variant->specialization->accepts(arguments);
   });
@@ -87,11 +87,12 @@ std::vector<Output> Kernel::State::run(const Call &call, const CallOptions &opti
     const Program &program =
         programFor(*variant, arguments, target, options.schedule, !gpu->isEmulated());
     Plan plan = valueOrThrow(program.manifest.plan(arguments, target.multiprocessors));
-    planned.reset(new PlannedCall{{*gpu, program, std::move(plan), call.size()}, returnsTuple});
+    planned = std::make_shared<PlannedCall>(*gpu, program, std::move(plan), call.size());
+    planned->returnsTuple = returnsTuple;
     plans.insert(key.bytes(), planned);
   }
   returnsTuple = planned->returnsTuple;
-  return runOnGpu(planned->launcher, call, options);
+  return runOnGpu(*planned, call, options);
 }
 
 } // namespace attile

@@ -37,9 +37,9 @@ private:
   static constexpr size_t kMostVariants = 128, kMostPlans = 1024;
 
   /// Everything that calls with one signature have in common.
-  struct PlannedCall {
-    runtime::Launcher launcher;
-    bool returnsTuple;
+  struct PlannedCall : runtime::Launcher {
+    using Launcher::Launcher;
+    bool returnsTuple = false;
   };
 
   std::mutex variantsMutex;

@@ -36,7 +36,7 @@ struct Storage {
   Dimensions shape, strides;
   Gpu *gpu = nullptr;
   Stream stream = nullptr;
-  DLManagedTensorVersioned managed = {};
+  DLManagedTensorVersioned managed = {.dl_tensor = {.device = kCpu}};
 };
 
 void copyBytes(Gpu &gpu, const auto &copy, void *target, const void *source, size_t bytes,

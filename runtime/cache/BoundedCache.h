@@ -16,7 +16,7 @@ public:
 
   /// Null if there is none. Allocates nothing.
   std::shared_ptr<Value> find(llvm::StringRef key) {
-    const std::lock_guard lock(mutex);
+    const std::scoped_lock lock(mutex);
     const auto found = entries.find(key);
     if (found == entries.end())
       return nullptr;
@@ -25,7 +25,7 @@ public:
   }
 
   void insert(llvm::StringRef key, std::shared_ptr<Value> value) {
-    const std::lock_guard lock(mutex);
+    const std::scoped_lock lock(mutex);
     if (entries.size() >= capacity)
       dropOlderHalf();
     entries[key] = {std::move(value), ++clock};

@@ -24,7 +24,7 @@ struct Slot {
 Slot &slotFor(llvm::StringRef key) {
   static std::mutex mutex;
   static auto &slots = *new llvm::StringMap<Slot>;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   return slots[key];
 }
 
@@ -47,7 +47,7 @@ std::string keyOf(const ProgramRequest &request, const Schedule &schedule) {
 const Program &programOf(const ProgramRequest &request, const Schedule &schedule) {
   const std::string key = keyOf(request, schedule);
   Slot &slot = slotFor(key);
-  const std::lock_guard lock(slot.mutex);
+  const std::scoped_lock lock(slot.mutex);
   if (slot.program)
     return *slot.program;
 

@@ -7,7 +7,7 @@
 namespace attile::runtime {
 
 uint32_t *FaultBoard::wordFor(const std::vector<std::string> &messages) {
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   const size_t index = llvm::find(messageLists, messages) - messageLists.begin();
   if (index < messageLists.size())
     return words + index;
@@ -24,7 +24,7 @@ uint32_t *FaultBoard::wordFor(const std::vector<std::string> &messages) {
 }
 
 void FaultBoard::report(size_t index) {
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   // Another thread may have reported it meanwhile.
   if (const uint32_t failed = std::atomic_ref(words[index]).exchange(0))
     raise(messageLists[index].at(failed - 1));

@@ -49,7 +49,7 @@ Gpu::Gpu(const cuda::Driver &driver, DLDevice place)
 Gpu &Gpu::withOrdinal(int ordinal) {
   static std::mutex mutex;
   static auto &gpus = *new std::map<int, Gpu *>;
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   Gpu *&gpu = gpus[ordinal];
   if (!gpu)
     gpu = new Gpu(cuda::Driver::nvidia(), {kDLCUDA, ordinal});
@@ -116,7 +116,7 @@ cuda::Module Gpu::load(const Program &program) const {
 
 cuda::Function Gpu::function(const Program &program, const std::string &name,
                              uint32_t sharedBytes) {
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   cuda::Module &module = modules[&program];
   if (!module)
     module = load(program);

@@ -18,7 +18,7 @@ public:
 private:
   /// Calls on two threads may share a tensor, and memory cannot be registered twice.
   static inline std::mutex mutex;
-  std::lock_guard<std::mutex> lock{mutex};
+  std::scoped_lock<std::mutex> lock{mutex};
   const cuda::Driver &driver;
   std::vector<Extent> registered;
 };

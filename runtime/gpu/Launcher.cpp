@@ -79,7 +79,7 @@ void Launcher::encode(size_t map, void *address) {
 
 void Launcher::launch(llvm::ArrayRef<void *> arguments, llvm::ArrayRef<void *> allocations,
                       Stream stream) {
-  const std::lock_guard lock(mutex);
+  const std::scoped_lock lock(mutex);
   llvm::copy(arguments, argumentAddresses.begin());
   llvm::copy(allocations, allocationAddresses.begin());
   for (size_t map = 0; map < tensorMaps.size(); ++map)

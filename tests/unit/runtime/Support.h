@@ -16,7 +16,8 @@ constexpr DLDataType kF32 = {kDLFloat, 32, 1}, kI32 = {kDLInt, 32, 1};
 /// A view of `values`, which it borrows, that owns its shape and strides.
 struct View {
   template <typename T>
-  View(std::vector<T> &values, Dimensions sizes = {}, Dimensions steps = {}, size_t offset = 0)
+  View(std::vector<T> &values, const Dimensions &sizes = {}, Dimensions steps = {},
+       size_t offset = 0)
       : shape(sizes.empty() ? Dimensions{std::ssize(values)} : sizes), strides(std::move(steps)),
         tensor(prototypeOf(std::is_integral_v<T> ? kI32 : kF32, shape, kCpu)) {
     tensor.data = values.data();
