@@ -86,7 +86,7 @@ public:
   }
 
 private:
-  bool hasAxis(Value value) const { return bool(findAxis(value.getType(), axis)); }
+  bool hasAxis(Value value) const { return findAxis(value.getType(), axis) != nullptr; }
   bool anyHasAxis(ValueRange values) const {
     return llvm::any_of(values, [&](Value value) { return hasAxis(value); });
   }

@@ -56,7 +56,7 @@ public:
   void log(llvm::raw_ostream &out) const override;
   std::error_code convertToErrorCode() const override { return llvm::inconvertibleErrorCode(); }
 
-  static char ID;
+  static char ID; // NOLINT(readability-identifier-naming): `llvm::ErrorInfo` needs this name.
   /// Valid as long as the kernel's context is.
   mlir::Location location;
   std::string text;

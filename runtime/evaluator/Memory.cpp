@@ -23,7 +23,7 @@ Array locate(ArrayRef<int64_t> sizes, ArrayRef<int64_t> strides, ArrayRef<Array>
     offsets = Array::of<int64_t>(joint);
     const int64_t *base = bases.data<int64_t>(), *index = indices.data<int64_t>();
     const int64_t size = sizes[dim], stride = strides[dim];
-    int64_t *offset = offsets.data<int64_t>();
+    auto *offset = offsets.data<int64_t>();
     for (int64_t i = 0, count = offsets.size(); i < count; ++i)
       offset[i] = base[i] == kOutside || index[i] < 0 || index[i] >= size
                       ? kOutside

@@ -33,8 +33,11 @@ void forEachIndex(Index shape, function_ref<void(Index)> use) {
   SmallVector<int64_t> index(shape.size());
   for (int64_t left = llvm::product_of(shape); left > 0; --left) {
     use(index);
-    for (size_t dim = shape.size(); dim-- > 0 && ++index[dim] == shape[dim];)
+    for (const size_t dim : llvm::reverse(llvm::seq(shape.size()))) {
+      if (++index[dim] < shape[dim])
+        break;
       index[dim] = 0;
+    }
   }
 }
 

@@ -131,7 +131,7 @@ TEST_P(Attention, RaggedQueriesOnAPagedCacheFullOfNaN) {
       table = Tensor::of({3, 3}, I32, {2, -1, -1, -1, -1, -1, 7, 0, 4});
   forEachIndex(keys.shape(), [&](Index at) {
     if (at[1] < lengths[at[0]])
-      pages.set({int64_t(table(at[0], at[1] / 16)), at[1] % 16, at[2]}, keys.at(at));
+      pages.set({static_cast<int64_t>(table(at[0], at[1] / 16)), at[1] % 16, at[2]}, keys.at(at));
   });
   const Outcome outcome =
       run(R"(

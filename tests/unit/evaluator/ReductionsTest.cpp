@@ -75,8 +75,8 @@ TEST_P(Reductions, LeaveOutPositionsThatDoNotExist) {
                               std::isnan(total) ? kNaN : *llvm::max_element(row),
                               std::isnan(total) ? kNaN : *llvm::min_element(row),
                               sumOf(23, [&](int64_t j) { return row[j] < 0; }),
-                              double(large > 0),
-                              double(large == 23)};
+                              large > 0 ? 1. : 0.,
+                              large == 23 ? 1. : 0.};
     return results[at[0]];
   };
   EXPECT_TRUE(isClose(outcome[0], expected, 1e-5));

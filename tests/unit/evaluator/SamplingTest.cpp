@@ -28,8 +28,8 @@ Determined sample(std::string_view body, uint64_t seed = 1, int64_t budget = 100
   return determined;
 }
 
-MATCHER(IsPartial, "") { return llvm::is_contained(arg, true) && llvm::is_contained(arg, false); }
-MATCHER(IsComplete, "") { return !llvm::is_contained(arg, false); }
+MATCHER(isPartial, "") { return llvm::is_contained(arg, true) && llvm::is_contained(arg, false); }
+MATCHER(isComplete, "") { return !llvm::is_contained(arg, false); }
 
 constexpr std::string_view kDouble = R"(
         out = zeros((M, N), f32)
@@ -39,7 +39,7 @@ constexpr std::string_view kDouble = R"(
 
 TEST(Sampling, TakesTheFirstAndLastPointsAndASeededChoice) {
   const Determined determined = sample(kDouble);
-  EXPECT_THAT(determined, IsPartial());
+  EXPECT_THAT(determined, isPartial());
   EXPECT_EQ(determined, sample(kDouble));
   EXPECT_NE(determined, sample(kDouble, 2));
   const Determined least = sample(kDouble, 1, 0);
@@ -48,7 +48,7 @@ TEST(Sampling, TakesTheFirstAndLastPointsAndASeededChoice) {
 }
 
 TEST(Sampling, CoversAGridThatFitsTheBudget) {
-  EXPECT_THAT(sample(kDouble, 1, Sampling().budget), IsComplete());
+  EXPECT_THAT(sample(kDouble, 1, Sampling().budget), isComplete());
 }
 
 TEST(Sampling, RunsInFullWhatALaterGridReads) {
@@ -59,7 +59,7 @@ TEST(Sampling, RunsInFullWhatALaterGridReads) {
         for i, j in grid(M, tiles(N)):
             out[i, j] = scratch[(i * 7 + 5) % M, j]
         return out)"),
-              IsPartial());
+              isPartial());
 }
 
 TEST(Sampling, RunsAtomicAddsAndTheirZerosInFull) {
@@ -68,7 +68,7 @@ TEST(Sampling, RunsAtomicAddsAndTheirZerosInFull) {
         for i, j in grid(M, tiles(N)):
             out[i // 2, j] += x[i, j]
         return out)"),
-              IsComplete());
+              isComplete());
 }
 
 TEST(Sampling, RunsInFullAnInnerGridThatOverwrites) {
@@ -79,7 +79,7 @@ TEST(Sampling, RunsInFullAnInnerGridThatOverwrites) {
             for j in grid(N):
                 out[i, j] = x[i, j]
         return out)"),
-              IsComplete());
+              isComplete());
 }
 
 TEST(Sampling, ClaimsNothingThatWasNeverStored) {
@@ -102,7 +102,7 @@ TEST(Sampling, ReportsOnUpdatedArguments) {
   const Outcome outcome = runSource(kSource, {{}, x, y}, sampling(1, 20'000));
   ASSERT_EQ(outcome.error, "");
   ASSERT_THAT(outcome.determinedArguments,
-              ElementsAre(testing::IsEmpty(), testing::IsEmpty(), IsPartial()));
+              ElementsAre(testing::IsEmpty(), testing::IsEmpty(), isPartial()));
   for (int64_t i = 0; i < kRows; ++i)
     EXPECT_EQ(y(i), x(i) * (outcome.determinedArguments[2][i] ? 2 : 1));
 }
