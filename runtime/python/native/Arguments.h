@@ -1,0 +1,37 @@
+// The arguments of a Python call as the runtime takes them, and its results as Python objects.
+#pragma once
+
+#include "runtime/python/native/Python.h"
+
+#include <attile/kernel.h>
+
+namespace attile::python {
+
+/// Borrows everything that it is made from.
+class Arguments {
+public:
+  enum class Purpose : uint8_t { Run, Inspect };
+
+  /// `keywords` may be null.
+  Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords, Purpose purpose);
+
+  Inputs inputs() const { return {positional, named}; }
+  /// PyTorch's current stream on the tensors' device.
+  Stream stream() const;
+  /// A tuple, a tensor or None, as the kernel's source returned.
+  Reference results(std::vector<Output> outputs, bool isTuple) const;
+
+private:
+  Input convert(PyObject *object, std::string_view name);
+  DLTensor convertTensor(PyObject *tensor, std::string_view name);
+  std::string describe(std::string_view name) const;
+
+  const Kernel &kernel;
+  PyObject *tuple, *keywords;
+  Purpose purpose;
+  std::vector<Input> positional;
+  std::vector<NamedInput> named;
+  DLDevice device = kCpu;
+};
+
+} // namespace attile::python

@@ -1,0 +1,151 @@
+#include "runtime/python/native/KernelType.h"
+
+#include "runtime/python/native/Arguments.h"
+#include "runtime/python/native/Torch.h"
+
+namespace attile::python {
+namespace {
+
+constexpr const char *kHandleName = "attile.Kernel";
+
+struct State {
+  /// Loaded on first use, when everything that a decorated function refers to has been defined.
+  std::optional<Kernel> kernel;
+  std::string schedule;
+  Device device = Device::Auto;
+};
+
+struct KernelObject {
+  PyObject base;
+  State *state;
+};
+
+State &stateOf(PyObject *self) { return *reinterpret_cast<KernelObject *>(self)->state; }
+
+const Kernel &kernelOf(PyObject *self) {
+  std::optional<Kernel> &kernel = stateOf(self).kernel;
+  if (kernel)
+    return *kernel;
+  const Reference handle = own(PyObject_CallMethod(self, "_load", nullptr));
+  const auto *loaded = static_cast<const Kernel *>(PyCapsule_GetPointer(handle.get(), kHandleName));
+  if (!loaded)
+    throw PythonError();
+  // Another thread may have loaded it meanwhile, and be running it.
+  return kernel ? *kernel : kernel.emplace(*loaded);
+}
+
+/// `guarded`, with the places in a message passed through the subclass's `_locate`.
+template <typename Body>
+PyObject *guardedOn(PyObject *self, Body body) {
+  return guarded([&] {
+    try {
+      return body();
+    } catch (const AllocationError &error) {
+      Torch::get().raiseOutOfMemory(error);
+    } catch (const Error &error) {
+      const Reference message = toPython(error.what());
+      raise(errorType, textOf(own(PyObject_CallMethod(self, "_locate", "O", message.get())).get()));
+    }
+  });
+}
+
+Device deviceNamed(std::string_view name) {
+  if (name == "auto")
+    return Device::Auto;
+  if (name == "cpu")
+    return Device::Cpu;
+  if (name == "cuda")
+    return Device::Cuda;
+  if (name == "emulator")
+    return Device::Emulator;
+  raise(PyExc_ValueError, "device must be 'auto', 'cpu', 'cuda' or 'emulator'");
+}
+
+PyObject *create(PyTypeObject *type, PyObject *, PyObject *keywords) {
+  return guarded([&] {
+    auto option = [&](const char *name, std::string_view otherwise) {
+      PyObject *value = keywords ? PyDict_GetItemString(keywords, name) : nullptr;
+      return value ? textOf(value) : otherwise;
+    };
+    auto state = std::make_unique<State>();
+    state->schedule = option("schedule", "");
+    state->device = deviceNamed(option("device", "auto"));
+    Reference self = own(PyType_GenericAlloc(type, 0));
+    reinterpret_cast<KernelObject *>(self.get())->state = state.release();
+    return self;
+  });
+}
+
+void destroy(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  delete &stateOf(self);
+  reinterpret_cast<freefunc>(PyType_GetSlot(type, Py_tp_free))(self);
+  Py_DECREF(reinterpret_cast<PyObject *>(type));
+}
+
+PyObject *call(PyObject *self, PyObject *tuple, PyObject *keywords) {
+  return guardedOn(self, [&] {
+    const Kernel &kernel = kernelOf(self);
+    const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Run);
+    const CallOptions options = {.stream = arguments.stream(),
+                                 .allocator = &Torch::get(),
+                                 .device = stateOf(self).device,
+                                 .schedule = stateOf(self).schedule};
+    bool isTuple = false;
+    auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });
+    return arguments.results(std::move(outputs), isTuple);
+  });
+}
+
+/// The body of a method that takes `(args, kwargs, arch, stage="")` and only compiles.
+template <typename Inspect>
+PyObject *inspecting(PyObject *self, PyObject *parameters, Inspect inspect) {
+  PyObject *tuple = nullptr, *keywords = nullptr;
+  const char *arch = nullptr, *stage = "";
+  if (!PyArg_ParseTuple(parameters, "O!O!s|s", &PyTuple_Type, &tuple, &PyDict_Type, &keywords,
+                        &arch, &stage))
+    return nullptr;
+  return guardedOn(self, [&] {
+    const Kernel &kernel = kernelOf(self);
+    const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Inspect);
+    const InspectOptions options = {.arch = arch, .schedule = stateOf(self).schedule};
+    return inspect(kernel, arguments.inputs(), options, stage);
+  });
+}
+
+PyObject *ir(PyObject *self, PyObject *parameters) {
+  return inspecting(self, parameters, [](auto &kernel, Inputs inputs, auto &options, auto stage) {
+    return toPython(withoutGil([&] { return kernel.ir(inputs, stage, options); }));
+  });
+}
+
+PyObject *explain(PyObject *self, PyObject *parameters) {
+  return inspecting(self, parameters, [](auto &kernel, Inputs inputs, auto &options, auto) {
+    const CompileReport report = withoutGil([&] { return kernel.explain(inputs, options); });
+    return own(Py_BuildValue("sssO", report.arch.c_str(), report.schedule.c_str(),
+                             report.resources.c_str(), tupleOf(report.remarks, toPython).get()));
+  });
+}
+
+} // namespace
+
+Reference makeKernelType() {
+  static PyMethodDef methods[] = {
+      {"_ir", ir, METH_VARARGS, nullptr}, {"_explain", explain, METH_VARARGS, nullptr}, {}};
+  static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(create)},
+                                {Py_tp_dealloc, reinterpret_cast<void *>(destroy)},
+                                {Py_tp_call, reinterpret_cast<void *>(call)},
+                                {Py_tp_methods, methods},
+                                {}};
+  static PyType_Spec spec = {"attile._native.Kernel", sizeof(KernelObject), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
+  return own(PyType_FromSpec(&spec));
+}
+
+Reference makeHandle(Kernel kernel) {
+  return own(PyCapsule_New(new Kernel(std::move(kernel)), kHandleName, [](PyObject *handle) {
+    delete static_cast<Kernel *>(PyCapsule_GetPointer(handle, kHandleName));
+  }));
+}
+
+} // namespace attile::python

@@ -1,0 +1,57 @@
+// What the commands on a kernel share: `FILE[:KERNEL] NAME=VALUE ...`, and the call that it names.
+#pragma once
+
+#include "tools/attile/Safetensors.h"
+#include "tools/attile/Value.h"
+
+#include <CLI/CLI.hpp>
+
+namespace attile::cli {
+
+struct CallFlags {
+  std::string kernel, inputs, schedule, device, arch;
+  std::vector<std::string> bindings;
+  uint64_t seed = 0;
+
+  /// For a command that runs the kernel.
+  void addForRunning(CLI::App &command);
+  /// For a command that only compiles it.
+  void addForInspecting(CLI::App &command);
+
+  InspectOptions inspectOptions() const { return {.arch = arch, .schedule = schedule}; }
+};
+
+/// A kernel with its arguments. It borrows its flags.
+class Call {
+public:
+  enum class Tensors : uint8_t { Described, Filled };
+
+  Call(const CallFlags &flags, Tensors tensors);
+  Call(const Call &) = delete;
+
+  const Kernel &kernel() const { return callee; }
+  Inputs inputs() const { return {{}, arguments}; }
+  const CallOptions &options() const { return callOptions; }
+  /// Where the tensors are.
+  DLDevice device() const { return memory; }
+  /// Such as "the CPU evaluator".
+  const std::string &deviceName() const { return place; }
+
+private:
+  void chooseDevice(const std::string &name);
+  Input inputFor(const Binding &binding, uint64_t seed);
+  /// Copies a host view to the call's device, if tensors are filled.
+  DLTensor upload(DLTensor view);
+
+  Tensors tensors;
+  std::vector<Binding> bindings;
+  Kernel callee;
+  CallOptions callOptions;
+  DLDevice memory = kCpu;
+  std::string place;
+  std::optional<SafetensorsFile> file;
+  std::vector<Tensor> owned;
+  std::vector<NamedInput> arguments;
+};
+
+} // namespace attile::cli

@@ -1,0 +1,35 @@
+// `attile ir`: prints one stage of a kernel's compilation.
+#include "tools/attile/Call.h"
+#include "tools/attile/Commands.h"
+
+#include <fmt/format.h>
+
+namespace attile::cli {
+namespace {
+
+struct IrFlags : CallFlags {
+  std::string stage = "tile";
+  bool places = false;
+};
+
+void printIr(const IrFlags &flags) {
+  const Call call(flags, Call::Tensors::Described);
+  InspectOptions options = flags.inspectOptions();
+  options.places = flags.places;
+  const std::string text = call.kernel().ir(call.inputs(), flags.stage, options);
+  fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
+}
+
+} // namespace
+
+void addIrCommand(CLI::App &app) {
+  auto flags = std::make_shared<IrFlags>();
+  CLI::App &command = *app.add_subcommand("ir", "Print a stage of a kernel's compilation");
+  flags->addForInspecting(command);
+  command.add_option("--stage", flags->stage, "Default: tile")
+      ->check(CLI::IsMember({"tile", "fused", "warp", "llvm", "ptx", "sass"}));
+  command.add_flag("--places", flags->places, "Say which source line each part comes from");
+  command.callback([flags] { printIr(*flags); });
+}
+
+} // namespace attile::cli
