@@ -27,6 +27,8 @@ add_library(attile_dependencies INTERFACE)
 target_include_directories(attile_dependencies INTERFACE ${PROJECT_SOURCE_DIR})
 target_include_directories(attile_dependencies SYSTEM INTERFACE
   ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+# In every stable sort, libstdc++ 12 calls a function that it has itself deprecated.
+target_compile_options(attile_dependencies INTERFACE -Wno-deprecated-declarations)
 target_link_libraries(attile_dependencies INTERFACE
   fmt::fmt-header-only nlohmann_json::nlohmann_json
   MLIROptLib MLIRTransforms MLIRFuncDialect MLIRSCFTransforms MLIRMathTransforms MLIRUBToLLVM

@@ -4,6 +4,7 @@
 #include "compiler/analysis/HostValues.h"
 #include "compiler/backend/Assembler.h"
 #include "compiler/backend/Codegen.h"
+#include "dialects/warp/Warp.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/BLAKE3.h>
@@ -25,7 +26,7 @@ static std::unique_ptr<MLIRContext> newContext() {
   registerBackend(registry);
   auto context = std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
   context->printOpOnDiagnostic(false);
-  context->loadDialect<tile::TileDialect>();
+  context->loadDialect<warp::WarpDialect>();
   return context;
 }
 

@@ -203,6 +203,8 @@ Expr emitOnFloats(Function function, ArrayRef<Expr> operands) {
   case Function::Sqrt: return sqrt(a);
   case Function::Rsqrt: return a.call("llvm.nvvm.rsqrt.approx.f", a.type());
   case Function::Tanh: return tanh(a);
+  case Function::TanhRough:
+    return a.emit<LLVM::TanhOp>(a.type(), Value(a), LLVM::FastmathFlags::afn);
   case Function::Sigmoid: return divide(a.like(1), exp(-a) + 1);
   case Function::Softplus: return max(a, 0) + log1p(exp(-abs(a)));
   case Function::Erf: return erf(a);

@@ -7,15 +7,55 @@
 #include <llvm/Support/Error.h>
 #include <mlir/Dialect/Func/IR/FuncOps.h>
 
+#include <map>
+
 namespace attile {
 
+/// The schedule of one top-level grid. `settings()` describes each field.
+struct GridSchedule {
+  /// By axis name. A whole axis is padded to a larger size, or cut into grid points of a smaller.
+  std::map<std::string, int64_t, std::less<>> sizes;
+  int64_t warpgroups = 1, cores = 0, stages = 0, prefetch = 1, hold = 0, overlap = 0, turns = 0,
+          tensorize = 0, send = 0;
+
+  struct Setting {
+    llvm::StringLiteral name;
+    int64_t GridSchedule::*field;
+    int64_t least, most;
+    llvm::StringLiteral meaning;
+  };
+  static llvm::ArrayRef<Setting> settings();
+
+  /// "i=128,j=128,warpgroups=2,...".
+  std::string str() const;
+  /// Changes the sizes and settings that `text`, in the form of `str`, names.
+  llvm::Error set(llvm::StringRef text);
+
+  /// Whether some warps only fetch, so that the others may have more registers.
+  bool hasProducers() const { return stages > 0; }
+  /// The registers that each thread which holds tiles may use.
+  int64_t registers() const;
+  int64_t producerRegisters() const;
+
+  bool operator==(const GridSchedule &) const = default;
+};
+
 struct Schedule {
-  /// The text form, which `overrides` also takes. Equal schedules have equal texts.
+  /// In program order.
+  std::vector<GridSchedule> grids;
+
+  /// The grids' texts, with ";" between them. Equal schedules have equal texts.
   std::string str() const;
 };
 
+/// Records `schedule` on a top-level grid, for later passes.
+void attachSchedule(mlir::Operation *op, const GridSchedule &schedule);
+/// The schedule recorded on `op` or on an op around it; with none, the plainest.
+GridSchedule scheduleOf(mlir::Operation *op);
+
 /// The schedules that fit `kernel` (at the stage `tile`) on these arguments, the likely fastest
-/// first. Each has the settings in `overrides`, such as "j=64,stages=3". Leaves the IR unchanged.
+/// first. Each has the settings in `overrides`, such as "j=64,stages=3": one list for all grids, or
+/// one for each with ";" between them. Leaves the IR unchanged.
 llvm::Expected<std::vector<Schedule>> rankSchedules(mlir::func::FuncOp kernel,
                                                     llvm::ArrayRef<Argument> arguments,
                                                     const Target &target,

@@ -17,6 +17,8 @@ def Simplify : Pass<"simplify"> {
     Here they become `tile.map`.
   }];
   let dependentDialects = ["::attile::tile::TileDialect"];
+  let options = [Option<"merge", "merge", "bool", "true",
+      "Merge equal values, which keeps them in registers for longer">];
 }
 
 def CheckLoops : Pass<"check-loops", "::mlir::func::FuncOp"> {
@@ -55,4 +57,33 @@ def SkipTiles : Pass<"skip-tiles", "::mlir::func::FuncOp"> {
     A remark says why a mask got neither.
   }];
   let dependentDialects = ["::attile::tile::TileDialect"];
+}
+
+def IsolateGrids : Pass<"isolate-grids", "::mlir::func::FuncOp"> {
+  let summary = "Leaves only host code outside the grids";
+  let description = [{ Tiles of the top level are computed again in each grid that uses them. }];
+}
+
+def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
+  let summary = "Moves ops and loads out of the loops that do not change them";
+  let description = [{ Scalars also leave grids: all of them, if the host can compute them. }];
+}
+
+def TensorizeSoftmax : Pass<"tensorize-softmax", "::mlir::func::FuncOp"> {
+  let summary = "Fuses a softmax with its row sums on the tensor cores, speculating on the maximum";
+  let description = [{
+    Applies to a softmax marked `tile.tensorize` whose weights go, as 16-bit floats, straight into
+    products. docs/softmax.md gives the algorithm.
+  }];
+}
+
+def FuseSoftmax : Pass<"fuse-softmax", "::mlir::func::FuncOp"> {
+  let summary = "Rewrites each `tile.online_softmax` as a running maximum and sum";
+  let description = [{
+    Rescales the softmax's accumulators in the loop, and divides them after it.
+  }];
+}
+
+def FoldAccumulators : Pass<"fold-accumulators", "::mlir::func::FuncOp"> {
+  let summary = "Lets a product add to a running sum, or to another product, itself";
 }

@@ -22,6 +22,8 @@ static LogicalResult replaceByMap(Op op, PatternRewriter &rewriter) {
 
 namespace {
 struct Simplify : impl::SimplifyBase<Simplify> {
+  using Base::Base;
+
   LogicalResult initialize(MLIRContext *context) override {
     RewritePatternSet set(context);
     for (RegisteredOperationName name : context->getRegisteredOperations())
@@ -38,6 +40,8 @@ struct Simplify : impl::SimplifyBase<Simplify> {
     // Merging equal values may show that a branch has equal sides.
     for (bool merged = true; merged;) {
       (void)applyPatternsGreedily(getOperation(), patterns);
+      if (!merge)
+        return;
       IRRewriter rewriter(&getContext());
       DominanceInfo dominance;
       eliminateCommonSubExpressions(rewriter, dominance, getOperation(), &merged);

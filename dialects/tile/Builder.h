@@ -32,6 +32,9 @@ public:
   mlir::Value cast(mlir::Value value, mlir::Type element);
   mlir::Value broadcast(mlir::Value value, llvm::ArrayRef<AxisAttr> axes);
   mlir::Value reduce(Function f, mlir::Value value, mlir::StringAttr axis);
+  mlir::Value padded(mlir::Value value, mlir::StringAttr axis) {
+    return PaddedOp::create(*this, value.getType(), value, axis);
+  }
   mlir::Value positions(mlir::Value start, AxisAttr axis);
 
   mlir::Value add(Operand a, Operand b) { return map(Function::Add, {a, b}); }
@@ -40,6 +43,10 @@ public:
   mlir::Value floorDiv(Operand a, Operand b) { return map(Function::FloorDiv, {a, b}); }
   /// For a positive `b`.
   mlir::Value ceilDiv(mlir::Value a, Operand b);
+  /// How many tiles of `size` cover the range; 0 if it is empty.
+  mlir::Value tileCount(mlir::Value lower, mlir::Value upper, int64_t size) {
+    return ceilDiv(sub(max(upper, lower), lower), size);
+  }
   mlir::Value mod(Operand a, Operand b) { return map(Function::Mod, {a, b}); }
   mlir::Value min(Operand a, Operand b) { return map(Function::Min, {a, b}); }
   mlir::Value max(Operand a, Operand b) { return map(Function::Max, {a, b}); }

@@ -1,5 +1,5 @@
 // Constant folding and identities. Each gives the same value for every input, NaN included.
-#include "dialects/tile/Scalar.h"
+#include "dialects/tile/Builder.h"
 
 #include <mlir/IR/PatternMatch.h>
 
@@ -39,6 +39,15 @@ static Value foldBinary(Function f, Value a, Value b) {
   return {};
 }
 
+/// The operand that `f(inputs)` always equals, though it may have fewer axes, or null.
+static Value identicalOperand(Function f, ValueRange inputs) {
+  if (f != Function::Select)
+    return inputs.size() == 2 ? foldBinary(f, inputs[0], inputs[1]) : Value();
+  if (std::optional<int64_t> condition = integerOf(inputs[0]))
+    return inputs[*condition ? 1 : 2];
+  return inputs[1] == inputs[2] ? inputs[1] : Value();
+}
+
 OpFoldResult MapOp::fold(FoldAdaptor adaptor) {
   Function f = getFunction();
   ValueRange inputs = getInputs();
@@ -47,19 +56,42 @@ OpFoldResult MapOp::fold(FoldAdaptor adaptor) {
                              getType().getIntOrFloatBitWidth()),
                        getType());
 
-  Value same;
-  if (f == Function::Select) {
-    if (std::optional<int64_t> condition = integerOf(inputs[0]))
-      same = inputs[*condition ? 1 : 2];
-    else if (inputs[1] == inputs[2])
-      same = inputs[1];
-  } else if (inputs.size() == 2) {
-    same = foldBinary(f, inputs[0], inputs[1]);
-    if (inputs[0] == inputs[1] && isIndex(inputs[0].getType()) &&
-        (isComparison(f) || f == Function::Sub))
-      return toAttribute(applyToIntegers(f, 0, 0), getType());
-  }
+  if (inputs.size() == 2 && inputs[0] == inputs[1] && isIndex(inputs[0].getType()) &&
+      (isComparison(f) || f == Function::Sub))
+    return toAttribute(applyToIntegers(f, 0, 0), getType());
+  Value same = identicalOperand(f, inputs);
   return same && same.getType() == getType() ? same : OpFoldResult();
+}
+
+/// Broadcasts after a map rather than before it, so that it computes less and meets constants.
+LogicalResult MapOp::canonicalize(MapOp op, PatternRewriter &rewriter) {
+  SmallVector<Value, 3> inputs = op.getInputs();
+  for (Value &input : inputs)
+    if (auto broadcast = input.getDefiningOp<BroadcastOp>())
+      input = broadcast.getInput();
+  Builder b(op.getLoc(), rewriter);
+  Value smaller = identicalOperand(op.getFunction(), inputs);
+  if (!smaller && llvm::equal(inputs, op.getInputs()))
+    return failure();
+  if (!smaller)
+    smaller = b.createOrFold<MapOp>(op.getFunction(), inputs);
+  rewriter.replaceOp(op, b.broadcast(smaller, axesOf(op.getType())));
+  return success();
+}
+
+LogicalResult SpeculateOp::canonicalize(SpeculateOp op, PatternRewriter &rewriter) {
+  const std::optional<int64_t> doubt = integerOf(op.getDoubt());
+  if (!doubt)
+    return failure();
+  SmallVector<Value> results = op.getGuesses();
+  if (*doubt) {
+    Operation *yield = op.getBody()->getTerminator();
+    results = yield->getOperands();
+    rewriter.eraseOp(yield);
+    rewriter.inlineBlockBefore(op.getBody(), op);
+  }
+  rewriter.replaceOp(op, results);
+  return success();
 }
 
 /// Whether every value of `from` survives a cast to `to`.

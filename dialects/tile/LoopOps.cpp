@@ -66,7 +66,7 @@ void ForOp::build(OpBuilder &, OperationState &state, Value lower, Value upper, 
   state.addTypes(inits.getTypes());
   auto &properties = state.getOrAddProperties<Properties>();
   properties.axis = axis;
-  properties.operandSegmentSizes = {1, 1, 0, static_cast<int32_t>(inits.size())};
+  properties.operandSegmentSizes = {1, 1, 0, 0, 0, static_cast<int32_t>(inits.size())};
   Block &body = state.addRegion()->emplaceBlock();
   body.addArgument(lower.getType(), state.location);
   for (Value init : inits)
@@ -77,7 +77,8 @@ ParseResult ForOp::parse(OpAsmParser &parser, OperationState &state) {
   auto &properties = state.getOrAddProperties<Properties>();
   OpAsmParser::Argument index;
   SmallVector<OpAsmParser::Argument> arguments;
-  SmallVector<OpAsmParser::UnresolvedOperand> bounds, inits;
+  SmallVector<OpAsmParser::UnresolvedOperand> bounds, table, row, inits;
+  SmallVector<Type, 1> tableType;
   if (parseRange(parser, index, bounds) || parser.parseKeyword("tiles") ||
       parseAxis(parser, properties.axis))
     return failure();
@@ -85,16 +86,27 @@ ParseResult ForOp::parse(OpAsmParser &parser, OperationState &state) {
       (parser.parseOperand(bounds.emplace_back()) || parser.parseKeyword("to") ||
        parser.parseOperand(bounds.emplace_back())))
     return failure();
+  if (succeeded(parser.parseOptionalKeyword("through")) &&
+      (parser.parseOperand(table.emplace_back()) ||
+       parser.parseOperandList(row, AsmParser::Delimiter::Square) || parser.parseKeyword("of") ||
+       parser.parseType(tableType.emplace_back())))
+    return failure();
   if (succeeded(parser.parseOptionalKeyword("backward")))
     properties.backward = parser.getBuilder().getUnitAttr();
   if ((succeeded(parser.parseOptionalKeyword("carrying")) &&
        parser.parseAssignmentList(arguments, inits)) ||
       parser.parseColonType(index.type) || parser.parseOptionalArrowTypeList(state.types) ||
       parser.resolveOperands(bounds, index.type, state.operands) ||
+      parser.resolveOperands(table, tableType, parser.getNameLoc(), state.operands) ||
+      parser.resolveOperands(row, parser.getBuilder().getI64Type(), state.operands) ||
       parser.resolveOperands(inits, state.types, parser.getNameLoc(), state.operands) ||
       parser.parseOptionalAttrDictWithKeyword(state.attributes))
     return failure();
-  properties.operandSegmentSizes = {1, 1, static_cast<int32_t>(bounds.size() - 2),
+  properties.operandSegmentSizes = {1,
+                                    1,
+                                    static_cast<int32_t>(bounds.size() - 2),
+                                    static_cast<int32_t>(table.size()),
+                                    static_cast<int32_t>(row.size()),
                                     static_cast<int32_t>(inits.size())};
   for (auto [argument, type] : llvm::zip_equal(arguments, state.types))
     argument.type = type;
@@ -106,6 +118,8 @@ void ForOp::print(OpAsmPrinter &printer) {
   printRange(printer, *this);
   if (!getVisiting().empty())
     printer << " visiting " << getVisiting()[0] << " to " << getVisiting()[1];
+  if (getTable())
+    printer << " through " << getTable() << '[' << getRow() << "] of " << getTable().getType();
   if (getBackward())
     printer << " backward";
   if (!getInits().empty()) {
@@ -146,7 +160,11 @@ ForOp ForOp::withInits(RewriterBase &rewriter, ValueRange inits) {
   rewriter.setInsertionPoint(*this);
   auto loop = ForOp::create(rewriter, getLoc(), getLower(), getUpper(), getAxis(), inits);
   loop.getVisitingMutable().assign(getVisiting());
+  if (getTable())
+    loop.getTableMutable().assign(getTable());
+  loop.getRowMutable().assign(getRow());
   loop.setBackward(getBackward());
+  loop->setDiscardableAttrs((*this)->getDiscardableAttrDictionary());
   loop.getRegion().takeBody(getRegion());
   return loop;
 }

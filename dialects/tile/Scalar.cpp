@@ -11,7 +11,8 @@ unsigned arityOf(Function f) {
   using enum Function;
   if (f == Select || f == Fma)
     return 3;
-  if (llvm::is_contained({Neg, Abs, Detach, Not}, f) || (f >= Floor && f <= Cos) || f == Exp2Flush)
+  if (llvm::is_contained({Neg, Abs, Detach, Not, TanhRough}, f) || (f >= Floor && f <= Cos) ||
+      f == Exp2Flush)
     return 1;
   return 2;
 }

@@ -99,6 +99,8 @@ inline float applyToFloats(Function f, float a, float b = 0, float c = 0) {
   case Function::Log1p: return std::log1p(a);
   case Function::Sqrt: return std::sqrt(a);
   case Function::Rsqrt: return 1 / std::sqrt(a);
+  // A GPU may give `tanh_rough` with a relative error of 2^-11.
+  case Function::TanhRough:
   case Function::Tanh: return std::tanh(a);
   case Function::Sigmoid: return 1 / (1 + std::exp(-a));
   case Function::Softplus: return std::max(a, 0.F) + std::log1p(std::exp(-std::abs(a)));

@@ -50,6 +50,11 @@ Axes withoutAxis(llvm::ArrayRef<AxisAttr> axes, mlir::StringAttr name);
 /// A tile over `axes`, given in any order, or a scalar if there are none.
 mlir::Type typeOver(llvm::ArrayRef<AxisAttr> axes, mlir::Type element);
 
+/// Whether any result of `op` is a tile.
+inline bool makesTile(mlir::Operation *op) {
+  return llvm::any_of(op->getResultTypes(), llvm::IsaPred<TileType>);
+}
+
 inline bool isIndex(mlir::Type type) {
   return type.isSignlessInteger(64) || type.isSignlessInteger(32);
 }

@@ -25,7 +25,7 @@ def Tile_Function : Attile_Enum<"Function", "element-wise function", [
     ["Erf", "erf"], ["Sin", "sin"], ["Cos", "cos"], ["LogAddExp", "logaddexp"],
     // On floats, made only by passes.
     ["Fma", "fma"], ["Exp2Flush", "exp2_flush"], ["MaxNumber", "max_number"],
-    ["Rescale", "rescale"]]> {
+    ["Rescale", "rescale"], ["TanhRough", "tanh_rough"]]> {
   let cppNamespace = "::attile::tile";
 }
 

@@ -93,6 +93,7 @@ def Tile_MapOp : Tile_Op<"map", [Pure]> {
   let results = (outs Tile_Value:$result);
   let builders = [OpBuilder<(ins "Function":$function, "::mlir::ValueRange":$inputs)>];
   let assemblyFormat = "$function $inputs attr-dict `:` functional-type($inputs, $result)";
+  let hasCanonicalizeMethod = 1;
   let hasFolder = 1;
   let hasVerifier = 1;
 }
@@ -126,7 +127,7 @@ def Tile_ReduceOp : Tile_Op<"reduce", [Pure]> {
   let summary = "Combines the positions of one axis";
   let description = [{
     `function` is `add`, `min`, `max`, `max_number`, `and` or `or`. Positions that do not exist
-    are left out.
+    are left out. `max` also takes 16-bit floats.
 
     If the result has an axis that the input lacks, the positions are shared out among that
     axis's elements in an unspecified but fixed way, so that a later reduction finishes the job.
@@ -196,9 +197,9 @@ def Tile_OnlineSoftmaxOp : Tile_Op<"online_softmax",
 }
 
 def Tile_PaddedOp : Tile_Op<"padded", [Pure, AllTypesMatch<["input", "result"]>]> {
-  let summary = "Promises that `input` is 0 wherever a position of `axis` does not exist";
+  let summary = "Promises that positions of `axis` which do not exist hold harmless values";
   let description = [{
-    Returns its input. A sum or a product over `axis` then needs no mask.
+    Returns its input. The reductions and products that use the result need no mask.
   }];
   let arguments = (ins Tile_TileType:$input, StrAttr:$axis);
   let results = (outs Tile_TileType:$result);
@@ -228,6 +229,7 @@ def Tile_GridOp : Tile_Op<"grid", [RecursiveMemoryEffects,
   let hasCustomAssemblyFormat = 1;
   let extraClassDeclaration = [{
     ::mlir::BlockArgument getIndex() { return getBody()->getArgument(0); }
+    int64_t getStep() { return getAxisAttr() ? getAxisAttr().getSize() : 1; }
   }];
 }
 
@@ -239,7 +241,8 @@ def Tile_ForOp : Tile_Op<"for", [RecursiveMemoryEffects, RecursivelySpeculatable
   let description = [{
     The index is the first position of a tile: `lower`, then steps of the axis's size. Positions
     from `upper` on do not exist. Tiles are numbered from 0. Passes may add `visiting %first to
-    %end`, which runs only those tile numbers (all of which exist), and `backward`.
+    %end`, which runs only those tile numbers (all of which exist), and `backward`. With `through
+    %table[%row...]`, those numbers are places in a row of an i32 tensor, which holds the tiles'.
 
         %sum = tile.for %j = %c0 to %n tiles j:? carrying(%acc = %zero) : i64 -> f32 {
           ...
@@ -247,6 +250,7 @@ def Tile_ForOp : Tile_Op<"for", [RecursiveMemoryEffects, RecursivelySpeculatable
         }
   }];
   let arguments = (ins Tile_Index:$lower, Tile_Index:$upper, Variadic<Tile_Index>:$visiting,
+                       Optional<Tile_TensorType>:$table, Variadic<I64>:$row,
                        Variadic<AnyType>:$init_values, Tile_AxisAttr:$axis, UnitAttr:$backward);
   let results = (outs Variadic<AnyType>:$results);
   let regions = (region SizedRegion<1>:$region);
@@ -283,6 +287,7 @@ def Tile_SpeculateOp : Tile_Op<"speculate", [Pure, RecursiveMemoryEffects, Singl
   let assemblyFormat = [{
     $guesses `unless` $doubt attr-dict `:` type($guesses) `unless` type($doubt) $region
   }];
+  let hasCanonicalizeMethod = 1;
 }
 
 def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator,

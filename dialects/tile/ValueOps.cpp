@@ -131,8 +131,10 @@ AxisAttr ReduceOp::getPartsAxis() {
 
 LogicalResult ReduceOp::verify() {
   using enum Function;
+  const bool isShortMax =
+      getFunction() == Max && isa<Float16Type, BFloat16Type>(elementOf(getInput()));
   if (!llvm::is_contained({Add, Min, Max, MaxNumber, And, Or}, getFunction()) ||
-      !isDefinedOn(getFunction(), elementOf(getInput())))
+      !(isShortMax || isDefinedOn(getFunction(), elementOf(getInput()))))
     return emitOpError("cannot reduce ")
            << elementOf(getInput()) << " by " << stringifyFunction(getFunction());
   if (failed(expectAxis(*this, getInput(), getAxisAttr())))

@@ -1,1 +1,239 @@
+#ifndef ATTILE_WARP_OPS
+#define ATTILE_WARP_OPS
+
 include "dialects/warp/WarpHostOps.td"
+include "mlir/Interfaces/LoopLikeInterface.td"
+
+//===-- Threads ---------------------------------------------------------------------------------===//
+
+def Warp_BlockOp : Warp_Op<"block", [NoTerminator, SingleBlock,
+    DeclareOpInterfaceMethods<LoopLikeOpInterface>]> {
+  let summary = "Code for the device, still inside its host function";
+  let description = [{
+    `blocks` thread blocks run the body; it is absent while the body still holds a `tile.grid`.
+    Scheduling ends by making the body a function and the op a `warp.launch`.
+  }];
+  let arguments = (ins Optional<I64>:$blocks);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "($blocks^)? attr-dict-with-keyword $region";
+}
+
+def Warp_BlockIndexOp : Warp_Op<"block_index", [NoMemoryEffect]> {
+  let summary = "Which block of the launch this is";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Warp_ItemOp : Warp_Op<"item", [NoTerminator, SingleBlock, RecursiveMemoryEffects]> {
+  let summary = "The work of one grid point";
+  let description = [{
+    Runs its body. The scalar code around it decides which points a block takes, and in what order;
+    that can become the job of one warp, which tells the others.
+  }];
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "attr-dict-with-keyword $region";
+}
+
+def Warp_ClaimOp : Warp_Op<"claim"> {
+  let summary = "Adds 1 to a counter for the whole warp, and gives its old value";
+  let arguments = (ins Tile_TensorType:$counter);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$counter attr-dict `:` qualified(type($counter))";
+}
+
+def Warp_RoleOp : Warp_Op<"role", [NoTerminator, SingleBlock]> {
+  let summary = "Code that only some warps run";
+  let description = [{
+    `warps` warps from `first` on run the body, and then end; the others pass over it. Tiles live in
+    the role that starts at warp 0.
+  }];
+  let arguments = (ins I64Attr:$first, I64Attr:$warps);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$warps `from` $first attr-dict-with-keyword $region";
+}
+
+def Warp_RegistersOp : Warp_Op<"registers"> {
+  let summary = "Gives up or claims registers, until each thread of the warpgroup has `count`";
+  let arguments = (ins I64Attr:$count, UnitAttr:$claim);
+  let assemblyFormat = "(`claim` $claim^)? $count attr-dict";
+}
+
+def Warp_SyncOp : Warp_Op<"sync"> {
+  let summary = "A barrier among the threads that hold tiles, or among all of the block's";
+  let arguments = (ins UnitAttr:$everyone);
+  let assemblyFormat = "(`everyone` $everyone^)? attr-dict";
+}
+
+def Warp_FollowOp : Warp_Op<"follow"> {
+  let summary = "Waits for the stream's earlier launches, and lets the next one start setting up";
+  let assemblyFormat = "attr-dict";
+}
+
+def Warp_TakeTurnOp : Warp_Op<"take_turn"> {
+  let summary = "Waits until the warpgroup before this one has passed its turn";
+  let description = [{
+    Warpgroups that take turns at the tensor cores stay out of step, so that one's vector work runs
+    beside another's products.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
+def Warp_PassTurnOp : Warp_Op<"pass_turn"> {
+  let summary = "Lets the next warpgroup take its turn";
+  let description = [{ With `opening`, only the last warpgroup passes, which starts the round. }];
+  let arguments = (ins UnitAttr:$opening);
+  let assemblyFormat = "(`opening` $opening^)? attr-dict";
+}
+
+def Warp_FaultOp : Warp_Op<"fault"> {
+  let summary = "Writes `code` to a fault word unless every element of `condition` is true";
+  let arguments = (ins Warp_FaultWordType:$word, I32Attr:$code, Tile_Value:$condition);
+  let assemblyFormat = "$word `,` $code `unless` $condition attr-dict `:` type($condition)";
+}
+
+//===-- Shared memory ---------------------------------------------------------------------------===//
+
+// `offset` is where an op's own shared memory starts. It is 0 until memory has been allocated.
+defvar Warp_Offset = DefaultValuedOptionalAttr<I64Attr, "0">;
+
+def Warp_StageOp : Warp_Op<"stage"> {
+  let summary = "Writes a tile from registers to shared memory, between two barriers";
+  let arguments = (ins Tile_TileType:$input, Warp_Offset:$offset);
+  let results = (outs Warp_BufferType:$result);
+  let assemblyFormat = [{
+    $input (`at` $offset^)? attr-dict `:` qualified(type($input)) `->` qualified(type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Warp_ReadOp : Warp_Op<"read", [MemoryEffects<[MemRead]>]> {
+  let summary = "Reads a buffer into registers, in any layout";
+  let description = [{ With `position`, it reads only that position of the axis the result lacks. }];
+  let arguments = (ins Warp_BufferType:$buffer, Optional<I32>:$position);
+  let results = (outs Tile_Value:$result);
+  let assemblyFormat = [{
+    $buffer (`[` $position^ `]`)? attr-dict `:` qualified(type($buffer)) `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Warp_RingOp : Warp_Op<"ring"> {
+  let summary = "Sets up a ring; a `warp.sync` must follow before it is used";
+  let description = [{
+    Each slot has a barrier that says it is full and one that says it is empty. Slots are filled,
+    acquired and released in order, and each thread keeps its own place in that order. Its readers
+    are the warps that hold tiles, and `listeners` more.
+  }];
+  let arguments = (ins Warp_Offset:$offset, Warp_Offset:$barriers,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$listeners);
+  let results = (outs Warp_RingType:$result);
+  let assemblyFormat = [{
+    (`at` $offset^)? (`barriers` $barriers^)? (`listeners` $listeners^)? attr-dict
+    `:` qualified(type($result))
+  }];
+}
+
+def Warp_FillOp : Warp_Op<"fill"> {
+  let summary = "Waits for a ring's next slot to be empty, and starts copying a box into it";
+  let description = [{ The coordinates are in the order of the map's `dims`. }];
+  let arguments = (ins Warp_RingType:$ring, Warp_TensorMapType:$map, Variadic<I32>:$coordinates);
+  let assemblyFormat = "$ring `from` $map `[` $coordinates `]` attr-dict `:` qualified(type($ring))";
+}
+
+def Warp_AcquireOp : Warp_Op<"acquire", [TypesMatchWith<"gives one of the ring's buffers",
+    "ring", "result", "::llvm::cast<RingType>($_self).getBuffer()">]> {
+  let summary = "Waits for a ring's next slot to be full";
+  let arguments = (ins Warp_RingType:$ring);
+  let results = (outs Warp_BufferType:$result);
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring))";
+}
+
+def Warp_ClearOp : Warp_Op<"clear"> {
+  let summary = "Zeroes a swizzled buffer from `row` on, if there is such a row";
+  let description = [{
+    The copy engine stops at the end of a tensor, but not at the end of a sequence inside it.
+  }];
+  let arguments = (ins Warp_BufferType:$buffer, I32:$row);
+  let assemblyFormat = "$buffer `from` $row attr-dict `:` qualified(type($buffer))";
+}
+
+def Warp_ReleaseOp : Warp_Op<"release"> {
+  let summary = "Says that this warp has done with an acquired buffer";
+  let arguments = (ins Warp_BufferType:$buffer);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer))";
+}
+
+def Warp_PostOp : Warp_Op<"post"> {
+  let summary = "Waits for a ring's next slot to be empty, and fills it with scalars, 8 bytes each";
+  let description = [{ With no values it only waits, and the slot stays empty. }];
+  let arguments = (ins Warp_RingType:$ring, Variadic<Tile_Value>:$values);
+  let assemblyFormat = [{
+    $ring `(` $values `)` attr-dict `:` qualified(type($ring)) `(` type($values) `)`
+  }];
+}
+
+def Warp_ReceiveOp : Warp_Op<"receive"> {
+  let summary = "Acquires, reads and releases a slot of posted scalars";
+  let arguments = (ins Warp_RingType:$ring);
+  let results = (outs Variadic<Tile_Value>:$values);
+  let assemblyFormat = "$ring attr-dict `:` qualified(type($ring)) `->` type($values)";
+}
+
+def Warp_SendOp : Warp_Op<"send"> {
+  let summary = "Stores an accumulator through the copy engine";
+  let description = [{
+    Each warp passes its own 16 rows through `panels` panels of its own, so no barrier is needed.
+    `coordinates` are those of the tile's first element, and `row_dim` is the one that rows step.
+  }];
+  let arguments = (ins Tile_TileType:$input, Warp_TensorMapType:$map, Variadic<I32>:$coordinates,
+                       I64Attr:$row_dim, I64Attr:$swizzle, I64Attr:$panels, Warp_Offset:$offset);
+  let assemblyFormat = [{
+    $input `to` $map `[` $coordinates `]` `rows` $row_dim `via` $panels `panels` `of` $swizzle
+    (`at` $offset^)? attr-dict `:` qualified(type($input))
+  }];
+  let extraClassDeclaration = [{
+    static constexpr int64_t kRowsPerWarp = 16;
+    int64_t getBytesPerWarp() { return kRowsPerWarp * getSwizzle() * getPanels(); }
+  }];
+}
+
+def Warp_DrainOp : Warp_Op<"drain"> {
+  let summary = "Waits until this warp's `warp.send`s have finished";
+  let assemblyFormat = "attr-dict";
+}
+
+//===-- Tensor cores ----------------------------------------------------------------------------===//
+
+def Warp_MmaOp : Warp_Op<"mma"> {
+  let summary = "Starts a product on the tensor cores";
+  let description = [{
+    `lhs`, in registers or in a buffer, gives the rows, and `rhs` the columns. The result holds one
+    accumulator, and a second, eight columns wide, for the ones of `rhs` if it has them. `inits` are
+    added to them, or are absent. Products finish in the order in which they start.
+
+        %s = warp.mma %q, %k over d : (!q, !k) -> !warp.pending<!s>
+  }];
+  let arguments = (ins AnyTypeOf<[Tile_TileType, Warp_BufferType]>:$lhs, Warp_BufferType:$rhs,
+                       StrAttr:$axis, Variadic<Tile_TileType>:$inits);
+  let results = (outs Warp_PendingType:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `over` custom<AxisName>($axis) (`into` $inits^)? attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+def Warp_WaitOp : Warp_Op<"wait", [RangedTypesMatchWith<"gives the pending tiles",
+    "pending", "results", "::llvm::cast<PendingType>($_self).getTiles()">]> {
+  let summary = "Gives a product's accumulators, once it has finished";
+  let description = [{ `leaving` counts the products started after it, which may go on running. }];
+  let arguments = (ins Warp_PendingType:$pending,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$leaving);
+  let results = (outs Variadic<Tile_TileType>:$results);
+  let builders = [OpBuilder<(ins "::mlir::Value":$pending), [{
+    build($_builder, $_state, ::llvm::cast<PendingType>(pending.getType()).getTiles(), pending, 0);
+  }]>];
+  let assemblyFormat = "$pending (`leaving` $leaving^)? attr-dict `:` qualified(type($pending))";
+}
+
+#endif

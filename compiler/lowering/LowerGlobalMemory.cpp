@@ -1,0 +1,259 @@
+// Lowers loads and stores to predicated accesses, as wide as their layout and alignment allow.
+#include "compiler/lowering/Patterns.h"
+#include "compiler/lowering/Scalars.h"
+
+#include <fmt/ranges.h>
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile::lowering {
+namespace {
+
+/// The address of each element of a load or a store, and whether it lies inside the tensor.
+class Access {
+public:
+  template <typename Op>
+  Access(Emitter &b, Op op, Operands<Op> operands)
+      : b(b), tensor(op.getTensor().getType()), parts(operands.getTensor()),
+        axes(unionOfAxes(op.getSubscripts().getTypes())), registers(axes) {
+    for (auto [subscript, values] : llvm::zip_equal(op.getSubscripts(), operands.getSubscripts()))
+      subscripts.emplace_back(b, subscript.getType(), values);
+    if (op->hasAttr(warp::kAlignedAttr)) {
+      axis = findAxis(typeOver(axes, b.getI1Type()),
+                      op->template getAttrOfType<StringAttr>(warp::kContiguousAttr));
+      length = std::gcd(warp::runOf(axis), 16 / bytes());
+    }
+  }
+
+  int64_t bytes() const {
+    return llvm::divideCeil(tensor.getElementType().getIntOrFloatBitWidth(), 8);
+  }
+
+  Value address(int64_t element) const {
+    Value offset = b.zero(b.getI64Type());
+    for (int64_t dim = 0; dim < tensor.getRank(); ++dim) {
+      Value term = subscript(dim, element);
+      if (dim != tensor.getUnitDim())
+        term = emitFunction(b, Function::Mul, {term, parts[1 + tensor.getRank() + dim]});
+      offset = emitFunction(b, Function::Add, {offset, term});
+    }
+    return LLVM::GEPOp::create(b, parts[0].getType(), b.getIntegerType(8 * bytes()), parts[0],
+                               offset);
+  }
+
+  Value isInside(int64_t element) const {
+    Value inside = b.integer(1, b.getI1Type());
+    for (int64_t dim = 0; dim < tensor.getRank(); ++dim) {
+      Value index = subscripts[dim].at(registers, element), size = parts[1 + dim];
+      if (tensor.getNarrow() && index.getType().isInteger(32))
+        size = emitCast(b, size, size.getType(), index.getType());
+      else
+        index = subscript(dim, element);
+      inside = b.both(inside, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ult, index, size));
+    }
+    return inside;
+  }
+
+  /// Calls `access(run length)`, with the longest runs unless one of them crosses the tensor's end.
+  Values withRuns(function_ref<Values(int64_t)> access) const {
+    if (length == 1)
+      return access(1);
+    Value crosses = b.zero(b.getI1Type());
+    for (const int64_t first : registers.runs(axis, length)) {
+      Value differs = emitFunction(
+          b, Function::Xor,
+          {isInside(first), isInside(first + (length - 1) * registers.strideOf(axis))});
+      crosses = emitFunction(b, Function::Or, {crosses, differs});
+    }
+    return b.choose(crosses, [&] { return access(1); }, [&] { return access(length); });
+  }
+
+  Emitter &b;
+  tile::TensorType tensor;
+  ValueRange parts;
+  Axes axes;
+  Registers registers;
+  /// Runs of `length` elements along `axis` are aligned neighbours in memory.
+  AxisAttr axis;
+  int64_t length = 1;
+
+private:
+  Value subscript(int64_t dim, int64_t element) const {
+    Value index = subscripts[dim].at(registers, element);
+    return emitCast(b, index, index.getType(), b.getI64Type());
+  }
+
+  SmallVector<Fragment, 5> subscripts;
+};
+
+/// How PTX moves some bytes: as one register, or as a vector of 32-bit ones.
+struct Words {
+  explicit Words(int64_t bytes) : count(std::max<int64_t>(bytes / 4, 1)), bits(8 * bytes / count) {}
+
+  std::string suffix() const {
+    return count > 1 ? fmt::format("v{}.b32", count) : fmt::format("b{}", bits);
+  }
+  std::string constraint() const { return bits == 32 ? "r" : "h"; }
+  std::string operands(int64_t first) const {
+    return fmt::format("{{${}}}", fmt::join(llvm::seq(first, first + count), ", $"));
+  }
+  /// There are no 8-bit registers.
+  Type registerType(Emitter &b) const { return b.getIntegerType(std::max<int64_t>(bits, 16)); }
+
+  Values split(Emitter &b, ValueRange elements) const {
+    Type word = b.getIntegerType(bits);
+    Value all = elements.size() > 1 ? b.pack(elements) : elements.front();
+    if (all.getType().isInteger(1))
+      all = emitCast(b, all, all.getType(), word);
+    if (count > 1)
+      return b.unpack(b.bitcast(all, VectorType::get(count, word)));
+    return {emitCast(b, b.bitcast(all, word), word, registerType(b))};
+  }
+
+  Values join(Emitter &b, ValueRange words, Type element, int64_t length) const {
+    Value all =
+        count > 1 ? b.pack(words) : emitCast(b, words[0], registerType(b), b.getIntegerType(bits));
+    if (length > 1)
+      return b.unpack(b.bitcast(all, VectorType::get(length, element)));
+    return {element.isInteger(1) ? emitCast(b, all, all.getType(), element)
+                                 : b.bitcast(all, element)};
+  }
+
+  int64_t count, bits;
+};
+
+} // namespace
+
+// LLVM has no predicated access, and a branch for each element would swamp the compile time.
+static Values loadIf(Emitter &b, Value inside, Value address, Words words) {
+  SmallVector<std::string> constraints(words.count, "=" + words.constraint());
+  constraints.append({"b", "l"});
+  Values operands = {inside, address};
+  for (const int64_t word : llvm::seq(words.count)) {
+    constraints.push_back(std::to_string(word));
+    operands.push_back(b.zero(words.registerType(b)));
+  }
+  return b.inlinePtx(fmt::format("@${} ld.global.{} {}, [${}];", words.count, words.suffix(),
+                                 words.operands(0), words.count + 1),
+                     constraints, SmallVector<Type>(words.count, words.registerType(b)), operands);
+}
+
+static void storeIf(Emitter &b, Value inside, Value address, Words words, ValueRange elements) {
+  SmallVector<std::string> constraints = {"b", "l"};
+  constraints.append(words.count, words.constraint());
+  Values operands = {inside, address};
+  operands.append(words.split(b, elements));
+  b.inlinePtx(fmt::format("@$0 st.global.{} [$1], {};", words.suffix(), words.operands(2)),
+              constraints, {}, operands);
+}
+
+/// Hardware adds no bytes, so the word that holds one is swapped until no other thread interferes.
+static void addToByte(Emitter &b, Value address, Value term, Type element) {
+  Type word = b.getI32Type(), wide = isa<FloatType>(element) ? b.getF32Type() : word;
+  auto apply = [&](Function f, Value x, Value y) { return emitFunction(b, f, {x, y}); };
+  Value within = b.rem(LLVM::PtrToIntOp::create(b, word, address), 4), shift = b.mul(within, 8);
+  Value aligned = LLVM::GEPOp::create(b, address.getType(), b.getI8Type(), address,
+                                      ValueRange{b.mul(within, -1)});
+  auto attempt = [&](OpBuilder &inside, Location, ValueRange carried) {
+    b.restoreInsertionPoint(inside.saveInsertionPoint());
+    Value seen = carried[0];
+    Value byte = emitCast(b, apply(Function::Shr, seen, shift), word, b.getI8Type());
+    Value old = element.isInteger(1) ? emitCast(b, byte, byte.getType(), element) : byte;
+    Value sum = emitCast(
+        b, apply(Function::Add, emitCast(b, old, element, wide), emitCast(b, term, element, wide)),
+        wide, element);
+    Value change = apply(Function::Xor, b.createOrFold<LLVM::ZExtOp>(word, sum),
+                         LLVM::ZExtOp::create(b, word, byte));
+    Values swap = b.fields(LLVM::AtomicCmpXchgOp::create(
+        b, aligned, seen, apply(Function::Xor, seen, apply(Function::Shl, change, shift)),
+        LLVM::AtomicOrdering::monotonic, LLVM::AtomicOrdering::monotonic, "device"));
+    scf::ConditionOp::create(b, emitFunction(b, Function::Not, swap[1]), swap[0]);
+  };
+  auto again = [](OpBuilder &inside, Location loc, ValueRange carried) {
+    scf::YieldOp::create(inside, loc, carried);
+  };
+  const OpBuilder::InsertionGuard guard(b);
+  scf::WhileOp::create(b, word, b.zero(word), attempt, again);
+}
+
+static void addIf(Emitter &b, Value inside, Value address, Value term, Type element) {
+  const unsigned bits = element.getIntOrFloatBitWidth();
+  if (bits <= 8)
+    return b.when(inside, [&] { addToByte(b, address, term, element); });
+  const char *type = element.isF32()    ? "f32"
+                     : element.isF16()  ? "noftz.f16"
+                     : element.isBF16() ? "noftz.bf16"
+                     : bits == 32       ? "u32"
+                                        : "u64";
+  b.inlinePtx(fmt::format("@$0 red.global.add.{} [$1], $2;", type),
+              {"b", "l",
+               bits == 16   ? "h"
+               : bits == 32 ? "r"
+                            : "l"},
+              {}, {inside, address, b.bitcast(term, b.getIntegerType(bits))});
+}
+
+static Values lowerLoad(Emitter &b, LoadOp op, Operands<LoadOp> operands) {
+  const Access access(b, op, operands);
+  return access.withRuns([&](int64_t length) {
+    const Words words(length * access.bytes());
+    Fragment result(op.getType());
+    for (const int64_t first : access.registers.runs(access.axis, length))
+      result.setRun(first, access.axis,
+                    words.join(b, loadIf(b, access.isInside(first), access.address(first), words),
+                               registerType(elementOf(op.getType())), length));
+    return result.carried(b);
+  });
+}
+
+static void lowerStore(Emitter &b, StoreOp op, Operands<StoreOp> operands) {
+  Access access(b, op, operands);
+  const Fragment value(b, op.getValue().getType(), operands.getValue());
+  Fragment full(typeOver(access.axes, elementOf(value.type)));
+  for (const int64_t element : full.registers.all())
+    full.elements[element] = value.at(full.registers, element);
+
+  if (op.getAdd())
+    access.length = 1;
+  Value owner = b.isOwner(access.axes);
+  access.withRuns([&](int64_t length) {
+    for (const int64_t first : access.registers.runs(access.axis, length)) {
+      Value inside = b.both(owner, access.isInside(first)), address = access.address(first);
+      if (op.getAdd())
+        addIf(b, inside, address, full.elements[first], elementOf(value.type));
+      else
+        storeIf(b, inside, address, Words(length * access.bytes()),
+                full.run(first, access.axis, length));
+    }
+    return Values();
+  });
+}
+
+static void lowerFault(Emitter &b, warp::FaultOp op, Operands<warp::FaultOp> operands) {
+  Value holds = b.integer(1, b.getI1Type());
+  for (Value element : operands.getCondition())
+    holds = b.both(holds, element);
+  storeIf(b, emitFunction(b, Function::Not, holds), operands.getWord().front(), Words(4),
+          b.i32(op.getCode()));
+}
+
+static Values lowerClaim(Emitter &b, warp::ClaimOp, Operands<warp::ClaimOp> operands) {
+  Type type = b.getI64Type();
+  auto add = [&] {
+    return Values{LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, operands.getCounter()[0],
+                                            b.integer(1, type), LLVM::AtomicOrdering::monotonic,
+                                            "device")};
+  };
+  return {b.uniform(
+      b.choose(b.equals(b.thread.lane, 0), add, [&] { return Values{b.zero(type)}; })[0])};
+}
+
+void addGlobalMemoryPatterns(Patterns &patterns) {
+  patterns.add(lowerLoad);
+  patterns.add(lowerStore);
+  patterns.add(lowerFault);
+  patterns.add(lowerClaim);
+}
+
+} // namespace attile::lowering

@@ -1,0 +1,176 @@
+// Lowers products to Hopper's asynchronous `wgmma`.
+#include "compiler/lowering/Patterns.h"
+
+#include <fmt/ranges.h>
+
+using namespace mlir;
+using namespace attile::tile;
+using namespace attile::warp;
+
+namespace attile::lowering {
+namespace {
+
+/// An operand in a swizzled buffer, as `wgmma` describes it.
+class SharedOperand {
+public:
+  /// `skip` counts the rows or columns of the product that are other warpgroups'.
+  SharedOperand(Emitter &b, BufferType buffer, Value address, StringAttr depth, Value skip = {})
+      : b(b), buffer(buffer), transposed(buffer.getAxes().front().getName() == depth) {
+    if (skip)
+      address = b.add(address, b.mul(skip, offset(kMmaRows, 0)));
+    // The low word holds the address and the step between panels; both count 16 bytes.
+    low = b.add(b.rem(b.div(address, 16), 1 << 14), buffer.getPanelBytes() / 16 << 16);
+  }
+
+  /// The part from row or column `along` of the product, and from `depth` of the sum.
+  Value descriptor(int64_t along, int64_t depth) const {
+    const int64_t mode = buffer.getSwizzle() == 128 ? 1 : buffer.getSwizzle() == 64 ? 2 : 3;
+    const auto high = static_cast<int32_t>(mode << 30 | 8 * buffer.getSwizzle() / 16);
+    return b.bitcast(b.pack({b.add(low, offset(along, depth) / 16), b.i32(high)}), b.getI64Type());
+  }
+
+  bool isTransposed() const { return transposed; }
+
+private:
+  int64_t offset(int64_t along, int64_t depth) const {
+    const int64_t row = transposed ? depth : along, column = transposed ? along : depth;
+    return row * buffer.getSwizzle() + column / buffer.getPanelColumns() * buffer.getPanelBytes() +
+           column % buffer.getPanelColumns() * buffer.getElementBytes();
+  }
+
+  Emitter &b;
+  BufferType buffer;
+  /// Whether the summed axis is the buffer's rows.
+  bool transposed;
+  Value low;
+};
+
+/// The operands of one inline instruction. Results come first, as LLVM numbers them.
+struct Instruction {
+  explicit Instruction(ValueRange results, bool readsResults)
+      : types(results.getTypes()), next(std::ssize(results)) {
+    for (Value result : results)
+      constraints.push_back(result.getType().isF32() ? "=f" : "=r");
+    if (readsResults)
+      tied = results;
+  }
+
+  /// The text of an operand that is passed in a register of class `constraint`.
+  std::string pass(Value value, const char *constraint) {
+    constraints.emplace_back(constraint);
+    operands.push_back(value);
+    return fmt::format("${}", next++);
+  }
+
+  Values emit(Emitter &b, StringRef text) {
+    for (size_t result = 0; result < tied.size(); ++result)
+      constraints.push_back(std::to_string(result));
+    operands.append(tied);
+    return b.inlinePtx(text, constraints, types, operands);
+  }
+
+  SmallVector<Type> types;
+  SmallVector<std::string> constraints;
+  Values operands, tied;
+  int64_t next;
+};
+
+} // namespace
+
+/// Keeps LLVM from moving the making or the use of `values` past a fence or a wait beside it.
+static Values pin(Emitter &b, ValueRange values) {
+  return values.empty() ? Values() : Instruction(values, /*readsResults=*/true).emit(b, "");
+}
+
+/// Where each register of a band of `wgmma` accumulators lies among all the tiles' registers.
+static SmallVector<int64_t> accumulatorOrder(ArrayRef<Type> tiles, int64_t band) {
+  SmallVector<int64_t> order;
+  int64_t before = 0;
+  for (Type type : tiles) {
+    const Fragment tile(type);
+    const int64_t neighbour = tile.registers.strideOf(Accumulator::match(type)->columns);
+    for (const int64_t first : tile.matrices(band))
+      order.append({before + first, before + first + neighbour});
+    before += tile.registers.size();
+  }
+  return order;
+}
+
+static Values lowerMma(Emitter &b, warp::MmaOp op, Operands<warp::MmaOp> operands) {
+  ArrayRef<Type> tiles = op.getType().getTiles();
+  BufferType buffer = op.getRhs().getType();
+  AxisAttr rows = Accumulator::match(tiles.front())->rows;
+  const int64_t bands = registersOf(rows) / 2;
+  const int64_t depth =
+      findAxis(typeOver(buffer.getAxes(), b.getF32Type()), op.getAxisAttr()).getSize();
+
+  const SharedOperand rhs(b, buffer, operands.getRhs()[kAddress], op.getAxisAttr());
+  std::optional<SharedOperand> lhs;
+  Values lhsWords;
+  if (auto type = dyn_cast<BufferType>(op.getLhs().getType())) {
+    lhs.emplace(b, type, operands.getLhs()[kAddress], op.getAxisAttr(), b.thread.warpgroup);
+  } else {
+    const Fragment held(b, op.getLhs().getType(), operands.getLhs());
+    for (const int64_t band : llvm::seq(bands))
+      for (const int64_t first : held.matrices(band))
+        lhsWords.push_back(
+            b.bitcast(b.pack(held.run(first, Fragment::pairedAxis(held.type), 2)), b.getI32Type()));
+    lhsWords = pin(b, lhsWords);
+  }
+
+  Values sums;
+  for (ValueRange init : operands.getInits())
+    sums.append(pin(b, init));
+  if (sums.empty())
+    for (Type tile : tiles)
+      sums.append(registersOf(tile), LLVM::PoisonOp::create(b, b.getF32Type()));
+
+  auto issue = [&](int64_t band, ArrayRef<int64_t> registers, int64_t column, int64_t step) {
+    const bool adds = step > 0 || !op.getInits().empty();
+    Instruction mma(llvm::map_to_vector(registers, [&](int64_t i) { return sums[i]; }), adds);
+    std::string left;
+    if (lhs) {
+      left = mma.pass(lhs->descriptor(offsetOf(rows, 2 * band), step), "l");
+    } else {
+      auto words = llvm::map_to_vector(ArrayRef(lhsWords).slice((band * depth + step) / 4, 4),
+                                       [&](Value word) { return mma.pass(word, "r"); });
+      left = fmt::format("{{{}}}", fmt::join(words, ", "));
+    }
+    const std::string right = mma.pass(rhs.descriptor(column, step), "l");
+    // NVVM's own op cannot take its left operand from registers.
+    const Values results = mma.emit(
+        b, fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{${2}}}, {3}, {4}, "
+                       "{5:d}, 1, 1, {6}{7:d};",
+                       2 * registers.size(), buffer.getElementType().isBF16() ? "bf16" : "f16",
+                       fmt::join(llvm::seq(registers.size()), ", $"), left, right, adds,
+                       lhs ? fmt::format("{:d}, ", lhs->isTransposed()) : "", rhs.isTransposed()));
+    for (auto [i, result] : llvm::zip_equal(registers, results))
+      sums[i] = result;
+  };
+
+  NVVM::WgmmaFenceAlignedOp::create(b);
+  for (const int64_t band : llvm::seq(bands)) {
+    const SmallVector<int64_t> order = accumulatorOrder(tiles, band);
+    const int64_t columns = 2 * std::ssize(order);
+    for (int64_t column = 0, width = 0; column < columns; column += width) {
+      // Too wide a product is cut where a panel ends.
+      width = columns - column > kMmaMaxColumns ? kMmaMaxColumns / 2 : columns - column;
+      for (int64_t step = 0; step < depth; step += kMmaDepth)
+        issue(band, ArrayRef(order).slice(column / 2, width / 2), column, step);
+    }
+  }
+  NVVM::WgmmaGroupSyncAlignedOp::create(b);
+  return sums;
+}
+
+static Values lowerWait(Emitter &b, WaitOp op, Operands<WaitOp> operands) {
+  NVVM::WgmmaWaitGroupSyncOp::create(b, op.getLeaving());
+  return pin(b, operands.getPending());
+}
+
+void addProductPatterns(Patterns &patterns) {
+  patterns.add(lowerMma);
+  patterns.add(lowerWait);
+}
+
+} // namespace attile::lowering

@@ -1,0 +1,209 @@
+// Lowers rings to mbarriers and the copy engine (TMA).
+#include "compiler/lowering/Patterns.h"
+#include "compiler/lowering/Scalars.h"
+
+using namespace mlir;
+using namespace attile::warp;
+
+namespace attile::lowering {
+namespace {
+
+enum RingPart : uint8_t { kFillCursor, kAcquireCursor };
+constexpr int64_t kChunkBytes = 16;
+
+struct Slot {
+  Slot(Emitter &b, RingOp ring, Value slot)
+      : address(b.add(b.add(b.thread.shared, ring.getOffset()),
+                      b.mul(slot, ring.getType().getBuffer().getBytes()))),
+        full(b.add(b.add(b.thread.shared, ring.getBarriers()), b.mul(slot, kSlotBarrierBytes))),
+        empty(b.add(full, kSlotBarrierBytes / 2)) {}
+
+  Value address, full, empty;
+};
+
+} // namespace
+
+/// Gives the slot at a cursor and the parity of the lap that it is on, and moves the cursor on
+/// unless this is a `peek`. A cursor counts through two laps.
+static std::pair<Slot, Value> advance(Emitter &b, Value ring, Value cursor, bool peek = false) {
+  auto op = ring.getDefiningOp<RingOp>();
+  const int64_t slots = op.getType().getSlots();
+  Value count = LLVM::LoadOp::create(b, b.getI32Type(), cursor), next = b.add(count, 1);
+  Value slot, parity;
+  if (llvm::isPowerOf2_64(slots)) {
+    next = b.rem(next, 2 * slots);
+    slot = b.rem(count, slots);
+    parity = b.div(count, slots);
+  } else {
+    next = LLVM::SelectOp::create(b, b.equals(next, 2 * slots), b.i32(0), next);
+    Value second = LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::uge, count, b.i32(slots));
+    slot = LLVM::SelectOp::create(b, second, b.add(count, -slots), count);
+    parity = LLVM::ZExtOp::create(b, b.getI32Type(), second);
+  }
+  if (!peek)
+    LLVM::StoreOp::create(b, next, cursor);
+  return {Slot(b, op, slot), parity};
+}
+
+/// Waits until the barrier's phase of this parity has ended.
+static void await(Emitter &b, Value barrier, Value parity) {
+  Value pointer = b.sharedPointer(barrier);
+  scf::WhileOp::create(
+      b, TypeRange(), ValueRange(),
+      [&](OpBuilder &inside, Location loc, ValueRange) {
+        ImplicitLocOpBuilder test(loc, inside);
+        Value done = NVVM::MBarrierTryWaitOp::create(test, b.getI1Type(), pointer, parity, Value());
+        Value truth = LLVM::ConstantOp::create(test, b.getI1Type(), 1);
+        scf::ConditionOp::create(test, LLVM::XOrOp::create(test, done, truth), ValueRange());
+      },
+      [](OpBuilder &inside, Location loc, ValueRange) { scf::YieldOp::create(inside, loc); });
+}
+
+/// The workers, or all `threads` of the block, write `word` over a panel from byte `first` on.
+static void fillPanel(Emitter &b, BufferType buffer, Value panel, Value first, int64_t threads,
+                      Value word) {
+  Value chunk = b.pack({word, word, word, word});
+  b.forEach(b.add(first, b.mul(b.thread.index, kChunkBytes)), buffer.getPanelBytes(),
+            threads * kChunkBytes, [&](Value offset) {
+              LLVM::StoreOp::create(b, chunk, b.sharedPointer(b.add(panel, offset)), kChunkBytes);
+            });
+}
+
+static Values lowerRing(Emitter &b, RingOp op, Operands<RingOp>) {
+  BufferType buffer = op.getType().getBuffer();
+  SmallVector<Slot> slots;
+  for (const int64_t slot : llvm::seq(op.getType().getSlots()))
+    slots.emplace_back(b, op, b.i32(slot));
+  b.when(b.equals(b.thread.index, 0), [&] {
+    for (const Slot &slot : slots) {
+      NVVM::MBarrierInitOp::create(b, b.sharedPointer(slot.full), b.i32(1), Value());
+      NVVM::MBarrierInitOp::create(b, b.sharedPointer(slot.empty),
+                                   b.i32(b.thread.workers / kWarpThreads + op.getListeners()),
+                                   Value());
+    }
+  });
+  if (buffer.getOnes()) {
+    Value one = LLVM::ConstantOp::create(b, b.getFloatAttr(buffer.getElementType(), 1));
+    for (const Slot &slot : slots)
+      fillPanel(b, buffer, b.add(slot.address, buffer.getPanels() * buffer.getPanelBytes()),
+                b.i32(0), b.thread.blockThreads, b.bitcast(b.pack({one, one}), b.getI32Type()));
+  }
+  b.fenceAsync();
+
+  // LLVM turns variables of the entry block into registers.
+  b.setInsertionPointToStart(b.thread.shared.getParentBlock());
+  auto newCursor = [&]() -> Value {
+    Value cursor = LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
+                                          b.getI32Type(), b.i32(1));
+    LLVM::StoreOp::create(b, b.i32(0), cursor);
+    return cursor;
+  };
+  return {newCursor(), newCursor()};
+}
+
+static Slot awaitEmpty(Emitter &b, Value ring, ValueRange cursors, bool peek = false) {
+  const auto [slot, parity] = advance(b, ring, cursors[kFillCursor], peek);
+  // On the first lap this waits for the phase before the first, which counts as ended.
+  await(b, slot.empty, LLVM::XOrOp::create(b, parity, b.i32(1)));
+  return slot;
+}
+
+static Slot awaitFull(Emitter &b, Value ring, ValueRange cursors) {
+  const auto [slot, parity] = advance(b, ring, cursors[kAcquireCursor]);
+  await(b, slot.full, parity);
+  return slot;
+}
+
+static void arrive(Emitter &b, Value barrier) {
+  NVVM::MBarrierArriveOp::create(b, Type(), b.sharedPointer(barrier), Value());
+}
+
+/// One lane arrives for all. Electing it brings them together, after their own reads.
+static void release(Emitter &b, Value empty) {
+  b.when(b.elect(), [&] { arrive(b, empty); });
+}
+
+static void lowerFill(Emitter &b, FillOp op, Operands<FillOp> operands) {
+  BufferType buffer = op.getRing().getType().getBuffer();
+  const Slot slot = awaitEmpty(b, op.getRing(), operands.getRing());
+  Value issues = b.elect();
+  if (!op->getParentOfType<RoleOp>())
+    issues = b.both(issues, b.equals(b.thread.warp, 0));
+  b.when(issues, [&] {
+    Value full = b.sharedPointer(slot.full);
+    NVVM::MBarrierArriveExpectTxOp::create(b, Type(), full,
+                                           b.i32(buffer.getPanels() * buffer.getPanelBytes()),
+                                           NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
+    auto cluster = LLVM::LLVMPointerType::get(
+        b.getContext(), static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
+    for (const int64_t panel : llvm::seq(buffer.getPanels())) {
+      Values at = scalars(operands.getCoordinates());
+      at[0] = b.add(at[0], panel * buffer.getPanelColumns());
+      // A block's own shared addresses are also valid as addresses in its cluster.
+      Value to =
+          LLVM::IntToPtrOp::create(b, cluster, b.add(slot.address, panel * buffer.getPanelBytes()));
+      NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+          b, to, operands.getMap().front(), at, full, ValueRange(), Value(), Value(),
+          NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr, Value());
+    }
+  });
+}
+
+static Values lowerAcquire(Emitter &b, AcquireOp op, Operands<AcquireOp> operands) {
+  const Slot slot = awaitFull(b, op.getRing(), operands.getRing());
+  return {slot.address, slot.empty};
+}
+
+static void lowerClear(Emitter &b, ClearOp op, Operands<ClearOp> operands) {
+  BufferType buffer = op.getBuffer().getType();
+  Value row = operands.getRow().front();
+  b.when(LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::slt, row, b.i32(buffer.getRows())), [&] {
+    for (const int64_t panel : llvm::seq(buffer.getPanels()))
+      fillPanel(b, buffer, b.add(operands.getBuffer()[kAddress], panel * buffer.getPanelBytes()),
+                b.mul(row, buffer.getSwizzle()), b.thread.workers, b.i32(0));
+    b.fenceAsync();
+    b.syncWorkers();
+  });
+}
+
+static void lowerRelease(Emitter &b, ReleaseOp op, Operands<ReleaseOp> operands) {
+  release(b, operands.getBuffer()[kEmptyBarrier]);
+}
+
+static Value messageWord(Emitter &b, const Slot &slot, size_t index) {
+  return b.sharedPointer(b.add(slot.address, static_cast<int64_t>(index * sizeof(int64_t))));
+}
+
+static void lowerPost(Emitter &b, PostOp op, Operands<PostOp> operands) {
+  const Slot slot = awaitEmpty(b, op.getRing(), operands.getRing(), op.getValues().empty());
+  if (op.getValues().empty())
+    return;
+  b.when(b.elect(), [&] {
+    for (auto [index, value] : llvm::enumerate(scalars(operands.getValues())))
+      LLVM::StoreOp::create(b, value, messageWord(b, slot, index));
+    arrive(b, slot.full);
+  });
+}
+
+static Values lowerReceive(Emitter &b, ReceiveOp op, Operands<ReceiveOp> operands) {
+  const Slot slot = awaitFull(b, op.getRing(), operands.getRing());
+  Values values;
+  for (auto [index, type] : llvm::enumerate(op.getResultTypes()))
+    values.push_back(LLVM::LoadOp::create(b, registerType(type), messageWord(b, slot, index)));
+  for (Value &value : values)
+    value = b.uniform(value);
+  release(b, slot.empty);
+  return values;
+}
+
+void addRingPatterns(Patterns &patterns) {
+  patterns.add(lowerRing);
+  patterns.add(lowerFill);
+  patterns.add(lowerAcquire);
+  patterns.add(lowerClear);
+  patterns.add(lowerRelease);
+  patterns.add(lowerPost);
+  patterns.add(lowerReceive);
+}
+
+} // namespace attile::lowering

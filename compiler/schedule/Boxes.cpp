@@ -1,0 +1,184 @@
+#include "compiler/schedule/Boxes.h"
+
+#include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Slices.h"
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+constexpr int64_t kMostDims = 5, kMostBoxRows = 256, kAlignment = 16;
+/// Coordinates are 32-bit. Clamped to this, they stay outside every narrow tensor.
+constexpr int64_t kFarCoordinate = 4 * kNarrowLimit;
+
+bool isPlannable(Operation *op, ArrayRef<Value> values) {
+  auto block = op->getParentOfType<warp::BlockOp>();
+  SmallVector<Value> needed(values);
+  for (Operation *control = op->getParentOp(); control != block; control = control->getParentOp()) {
+    auto loop = dyn_cast<LoopLikeOpInterface>(control);
+    llvm::append_range(needed, control->getOperands().drop_back(loop ? loop.getInits().size() : 0));
+  }
+  const SetVector<Operation *> slice =
+      sliceOf(needed, [&](Operation *source) { return block->isProperAncestor(source); });
+  for (Operation *source : slice) {
+    if (!isScalarOnly(source) || !isRepeatable(source, block))
+      return false;
+    llvm::append_range(needed, inputsOf(source));
+  }
+  // A loop's index is known to every warp; what the loop carries is not.
+  return llvm::none_of(needed, [&](Value value) {
+    auto argument = dyn_cast<BlockArgument>(value);
+    return argument && argument.getArgNumber() > 0 &&
+           block->isProperAncestor(argument.getOwner()->getParentOp());
+  });
+}
+
+std::optional<Box> Box::match(Operation *op, Value tensor, ValueRange subscripts, StringRef &why) {
+  auto type = cast<tile::TensorType>(tensor.getType());
+  auto decline = [&](StringRef reason) {
+    why = reason;
+    return std::nullopt;
+  };
+  if (!type.getAligned())
+    return decline(
+        "its address and strides are not all multiples of 16 bytes, with one stride of 1");
+  if (!type.getNarrow() || type.getRank() > kMostDims)
+    return decline("its tensor has more than 5 dimensions, or a size of 2^28 or more");
+
+  Box box;
+  box.block = op->getParentOfType<warp::BlockOp>();
+  box.tensor = tensor;
+  box.subscripts = subscripts;
+  box.dims = {type.getUnitDim()};
+  for (int64_t dim = type.getRank(); dim-- > 0;) {
+    const bool isUnit = dim == type.getUnitDim();
+    if (!isUnit)
+      box.dims.push_back(dim);
+    if (axesOf(subscripts[dim]).empty())
+      continue;
+    Strip &slot = isUnit ? box.columnStrip : box.rowStrip;
+    std::optional<Strip> strip = Strip::match(subscripts[dim]);
+    if (!strip || slot.positions)
+      return decline("its subscripts are not two axes, each plus a scalar");
+    slot = *strip;
+    box.rowDim = isUnit ? box.rowDim : dim;
+  }
+  if (!box.rowStrip.positions || !box.columnStrip.positions || box.rows() == box.columns())
+    return decline("neither of its axes runs along the stride of 1");
+  if (!box.columnStrip.startsAtMultipleOf(8 * kAlignment /
+                                          type.getElementType().getIntOrFloatBitWidth()))
+    return decline("its rows may not start at a multiple of 16 bytes");
+  return box;
+}
+
+bool Box::isOnHost(Value value) const {
+  return !block->getRegion(0).isAncestor(value.getParentRegion());
+}
+
+bool Box::endsInMap(Strip &strip, IntegerRanges &ranges) const {
+  // A map cannot be empty, so it keeps element 0; only a negative position could reach that.
+  auto isSafe = [&](Value term) {
+    return isOnHost(term) && ranges.get(term).lo >= 0 && ranges.get(term).fitsI32();
+  };
+  return !strip.limit || (isOnHost(strip.limit) && ranges.get(strip.limit).fitsI32() &&
+                          ranges.get(strip.positions.getStart()).lo >= 0 &&
+                          strip.subtracted.empty() && llvm::all_of(strip.added, isSafe));
+}
+
+std::optional<Box> Box::ofLoad(Value value, IntegerRanges &ranges, StringRef &why) {
+  const std::optional<Tail> tail = Tail::match(value, 0.F);
+  auto load = (tail ? tail->input : value).getDefiningOp<LoadOp>();
+  if (!load)
+    return std::nullopt;
+  std::optional<Box> box = match(load, load.getTensor(), load.getSubscripts(), why);
+  if (!box)
+    return std::nullopt;
+  auto decline = [&](StringRef reason) {
+    why = reason;
+    return std::nullopt;
+  };
+  if (box->rowStrip.limit || box->columnStrip.limit)
+    return decline("its subscripts are masked");
+  if (tail) {
+    Strip &strip = tail->positions == box->rowStrip.positions ? box->rowStrip : box->columnStrip;
+    if (tail->positions != strip.positions)
+      return decline("its mask is on other positions than its subscripts");
+    strip.limit = tail->limit;
+  }
+  if (!box->endsInMap(box->columnStrip, ranges))
+    return decline("the length of its rows is not known before the launch");
+  if (box->rows().getSize() > kMostBoxRows)
+    return decline("its tiles have more than 256 rows");
+  if (mayWrite(box->block, box->tensor))
+    return decline("the grid may write to its tensor");
+
+  SmallVector<Value> scalars;
+  llvm::copy_if(box->subscripts, std::back_inserter(scalars),
+                [](Value subscript) { return axesOf(subscript).empty(); });
+  for (Strip *strip : {&box->rowStrip, &box->columnStrip}) {
+    scalars.push_back(strip->positions.getStart());
+    scalars.append(strip->added);
+    scalars.append(strip->subtracted);
+  }
+  if (!isPlannable(value.getDefiningOp(), scalars))
+    return decline("its place depends on computed tiles");
+  box->rowsEndInMap = box->endsInMap(box->rowStrip, ranges);
+  return box;
+}
+
+std::optional<Box> Box::ofStore(StoreOp store, IntegerRanges &ranges) {
+  StringRef why;
+  std::optional<Box> box = match(store, store.getTensor(), store.getSubscripts(), why);
+  auto alloc = store.getTensor().getDefiningOp<AllocOp>();
+  if (!box || !alloc || store.getAdd() || !box->endsInMap(box->rowStrip, ranges) ||
+      !box->endsInMap(box->columnStrip, ranges))
+    return std::nullopt;
+  // The copy engine writes whole 16-byte chunks, and traps on a negative coordinate.
+  Strip &columns = box->columnStrip;
+  if (columns.limit && (columns.limit != alloc.getSizes().back() || !columns.added.empty()))
+    return std::nullopt;
+  for (Value subscript : store.getSubscripts()) {
+    const std::optional<Tail> tail = Tail::match(subscript, int64_t{-1});
+    if (ranges.get(tail ? tail->input : subscript).lo < 0)
+      return std::nullopt;
+  }
+  return box;
+}
+
+Value Box::createMap(int64_t boxRows, int64_t swizzle) {
+  tile::Builder b(block);
+  const int64_t bytes =
+      cast<tile::TensorType>(tensor.getType()).getElementType().getIntOrFloatBitWidth() / 8;
+  SmallVector<Value> extents;
+  SmallVector<int64_t> shape;
+  for (const int64_t dim : dims) {
+    const bool isRows = dim == rowDim, isColumns = dim == dims.front();
+    const Strip *strip = isColumns ? &columnStrip : isRows && rowsEndInMap ? &rowStrip : nullptr;
+    Value extent = b.createOrFold<DimOp>(b.getI64Type(), tensor, dim);
+    if (strip && strip->limit)
+      extent = b.min(extent, b.max(strip->offset(b, strip->limit), 1));
+    extents.push_back(extent);
+    shape.push_back(isColumns ? swizzle / bytes : isRows ? boxRows : 1);
+  }
+  return warp::TensorMapOp::create(b, b.getType<warp::TensorMapType>(), tensor, extents, dims,
+                                   shape, swizzle);
+}
+
+SmallVector<Value> Box::coordinates(tile::Builder &b) {
+  return llvm::map_to_vector(dims, [&](int64_t dim) {
+    Strip *strip = dim == dims.front() ? &columnStrip : dim == rowDim ? &rowStrip : nullptr;
+    Value first = strip ? strip->offset(b, strip->positions.getStart()) : subscripts[dim];
+    return b.cast(b.min(b.max(first, -kFarCoordinate), kFarCoordinate), b.getI32Type());
+  });
+}
+
+Value Box::firstStrayRow(tile::Builder &b) {
+  if (rowsEndInMap)
+    return {};
+  Value start = rowStrip.positions.getStart();
+  Value count = b.sub(b.min(b.max(rowStrip.limit, start), b.add(start, rows().getSize())), start);
+  return b.cast(count, b.getI32Type());
+}
+
+} // namespace attile

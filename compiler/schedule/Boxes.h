@@ -1,0 +1,48 @@
+// Finds the loads and stores that the copy engine (TMA) can do: two-axis boxes of a tensor.
+#pragma once
+
+#include "compiler/analysis/IntegerRanges.h"
+#include "compiler/schedule/Strips.h"
+#include "dialects/warp/Warp.h"
+
+namespace attile {
+
+class Box {
+public:
+  /// The box that `value` loads, with zeros for its tails. On failure, `why` says what is amiss.
+  static std::optional<Box> ofLoad(mlir::Value value, IntegerRanges &ranges, llvm::StringRef &why);
+  static std::optional<Box> ofStore(tile::StoreOp store, IntegerRanges &ranges);
+
+  /// `columns` is the axis along the tensor's unit dimension.
+  tile::AxisAttr rows() { return rowStrip.axis(); }
+  tile::AxisAttr columns() { return columnStrip.axis(); }
+
+  /// Describes the tensor on the host, for copies of `boxRows` rows and one panel of `swizzle`.
+  mlir::Value createMap(int64_t boxRows, int64_t swizzle);
+  /// Of the first element, in the order of the map's dimensions.
+  llvm::SmallVector<mlir::Value> coordinates(tile::Builder &b);
+  int64_t rowCoordinate() const { return llvm::find(dims, rowDim) - dims.begin(); }
+  /// The first row that must be zero but that the copy engine may fill, or null.
+  mlir::Value firstStrayRow(tile::Builder &b);
+
+private:
+  static std::optional<Box> match(mlir::Operation *op, mlir::Value tensor,
+                                  mlir::ValueRange subscripts, llvm::StringRef &why);
+  bool isOnHost(mlir::Value value) const;
+  /// Whether the map itself can end where the strip does.
+  bool endsInMap(Strip &strip, IntegerRanges &ranges) const;
+
+  warp::BlockOp block;
+  mlir::Value tensor;
+  llvm::SmallVector<mlir::Value> subscripts;
+  /// The tensor's dimensions, the unit one first.
+  llvm::SmallVector<int64_t> dims;
+  int64_t rowDim = 0;
+  Strip rowStrip, columnStrip;
+  bool rowsEndInMap = true;
+};
+
+/// Whether a warp that holds no tiles can work out `values`, and when `op` runs, by itself.
+bool isPlannable(mlir::Operation *op, llvm::ArrayRef<mlir::Value> values);
+
+} // namespace attile

@@ -1,0 +1,91 @@
+#include "compiler/schedule/GridAxes.h"
+
+#include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Slices.h"
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+GridAxes::GridAxes(Operation *grid) : grid(grid) {
+  auto add = [&](AxisAttr attr, Operation *binder) {
+    if (attr)
+      axes.insert({attr.getName(), {attr, binder}});
+  };
+  grid->walk<WalkOrder::PreOrder>([&](GridOp op) { add(op.getAxisAttr(), op); });
+  grid->walk<WalkOrder::PreOrder>([&](ForOp op) { add(op.getAxis(), op); });
+  grid->walk([&](Operation *op) {
+    for (AxisAttr axis : unionOfAxes(op->getResultTypes()))
+      add(axis, nullptr);
+  });
+  grid->walk([&](MmaOp op) {
+    if (std::optional<Product> product = match(op))
+      found.push_back(*product);
+  });
+}
+
+std::optional<Product> GridAxes::match(MmaOp op) const {
+  if (!isa<Float16Type, BFloat16Type>(elementOf(op.getLhs())) || axesOf(op.getLhs()).size() != 2 ||
+      axesOf(op.getRhs()).size() != 2 || axesOf(op.getType()).size() != 2)
+    return std::nullopt;
+  auto kept = [&](Value side) { return withoutAxis(axesOf(side), op.getAxisAttr())[0].getName(); };
+  Value lhs = op.getLhs(), rhs = op.getRhs();
+  if (precedes(kept(rhs), kept(lhs)))
+    std::swap(lhs, rhs);
+  return Product{op, lhs, rhs, kept(lhs), kept(rhs), op.getAxisAttr()};
+}
+
+int64_t GridAxes::granuleOf(StringAttr name, int64_t size, const GridSchedule &schedule) const {
+  int64_t granule = 0;
+  for (const Product &product : schedule.cores ? products() : ArrayRef<Product>()) {
+    if (product.rows == name)
+      return warp::kMmaRows * schedule.warpgroups;
+    if (product.depth == name)
+      granule = warp::kMmaDepth;
+    // Swizzled panels are at least 16 columns wide, unless 8 are all there is.
+    if (product.columns == name)
+      granule = std::max(granule, size > warp::kMmaColumnStep ? 16 : warp::kMmaColumnStep);
+  }
+  if (granule)
+    return granule;
+  const auto power = static_cast<int64_t>(llvm::PowerOf2Ceil(size));
+  return std::min(power, std::max<int64_t>(16, power / 8));
+}
+
+bool GridAxes::hasRowsInQuads(OnlineSoftmaxOp softmax) const {
+  ArrayRef<AxisAttr> rows = axesOf(softmax.getLse());
+  return rows.size() == 1 && llvm::any_of(products(), [&](const Product &product) {
+           return product.rows == rows[0].getName() && product.rows == axes.front().first &&
+                  product.columns == softmax.getAxisAttr();
+         });
+}
+
+bool GridAxes::canCut(StringAttr name) const {
+  GridOp innermost = innermostGridOf(grid);
+  auto forbids = [&](Operation *op) {
+    return TypeSwitch<Operation *, bool>(op)
+        .Case<ReduceOp, MmaOp, CumsumOp>([&](auto sum) { return sum.getAxisAttr() == name; })
+        .Case([&](LoadOp load) { return mayWrite(grid, load.getTensor()); })
+        .Case([&](StoreOp store) {
+          return !innermost->isAncestor(store) ||
+                 (store.getAdd() && llvm::none_of(store.getSubscripts(), [&](Value subscript) {
+                    return findAxis(subscript.getType(), name);
+                  }));
+        })
+        .Case([&](AssertOp check) { return !axesOf(check.getCondition()).empty(); })
+        .Default(false);
+  };
+  return !(*this)[name].binder && !anyInside(grid, forbids);
+}
+
+warp::BufferType operandBuffer(AxisAttr rows, AxisAttr columns, Type element, bool sumsColumns,
+                               bool ones) {
+  // A sum stops at the last column, so there a wider panel may be left partly unused.
+  const int64_t width = columns.getSize();
+  const int64_t rounded = sumsColumns && width > 16 ? llvm::alignTo(width, 32) : width;
+  const int64_t panel = std::max<int64_t>(std::gcd(rounded, 64), 16);
+  return warp::BufferType::get(element.getContext(), {rows, columns}, element, 2 * panel, ones);
+}
+
+} // namespace attile

@@ -1,0 +1,62 @@
+// The axes of one top-level grid, and the parts that they play in its products.
+#pragma once
+
+#include "compiler/schedule/Schedule.h"
+#include "dialects/warp/Warp.h"
+
+#include <llvm/ADT/MapVector.h>
+
+namespace attile {
+
+/// A `tile.mma` in the shape that the tensor cores take: `lhs` is rows by depth, and `rhs` is depth
+/// by columns.
+struct Product {
+  tile::MmaOp op;
+  mlir::Value lhs, rhs;
+  mlir::StringAttr rows, columns, depth;
+};
+
+class GridAxes {
+public:
+  explicit GridAxes(mlir::Operation *grid);
+
+  struct Axis {
+    tile::AxisAttr attr;
+    /// The `tile.grid` or `tile.for` that steps along it; null if it is whole.
+    mlir::Operation *binder = nullptr;
+  };
+
+  /// Of any two axes, the earlier makes the better rows: grids' axes, then loops', then whole ones.
+  /// One order for all products keeps a tile's layout the same from one product to the next.
+  auto all() const { return llvm::make_second_range(axes); }
+  const Axis &operator[](mlir::StringAttr name) const { return axes.find(name)->second; }
+  bool contains(mlir::StringAttr name) const { return axes.contains(name); }
+  bool precedes(mlir::StringAttr a, mlir::StringAttr b) const {
+    return axes.find(a) < axes.find(b);
+  }
+
+  /// The products that the tensor cores can run, in program order.
+  llvm::ArrayRef<Product> products() const { return found; }
+
+  /// What the size of an axis must be a multiple of, for the threads to share it out.
+  int64_t granuleOf(mlir::StringAttr name, int64_t size, const GridSchedule &schedule) const;
+
+  /// Whether the rows of `softmax` will each lie in one quad of threads.
+  bool hasRowsInQuads(tile::OnlineSoftmaxOp softmax) const;
+
+  /// Whether a whole axis may be cut into separate grid points, which repeat the rest of the work.
+  bool canCut(mlir::StringAttr name) const;
+
+private:
+  std::optional<Product> match(tile::MmaOp op) const;
+
+  mlir::Operation *grid;
+  llvm::MapVector<mlir::StringAttr, Axis> axes;
+  llvm::SmallVector<Product> found;
+};
+
+/// The buffer in which the tensor cores read an operand, whose contiguous axis is `columns`.
+warp::BufferType operandBuffer(tile::AxisAttr rows, tile::AxisAttr columns, mlir::Type element,
+                               bool sumsColumns, bool ones = false);
+
+} // namespace attile

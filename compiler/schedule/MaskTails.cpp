@@ -1,0 +1,114 @@
+#include "compiler/analysis/Aliasing.h"
+#include "compiler/schedule/GridAxes.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Retype.h"
+#include "dialects/tile/Builder.h"
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+#define GEN_PASS_DEF_MASKTAILS
+#include "compiler/schedule/Passes.h.inc"
+
+namespace {
+
+class Masker {
+public:
+  explicit Masker(GridOp grid) : grid(grid), axes(grid) {}
+
+  void run() {
+    const GridSchedule schedule = scheduleOf(grid);
+    resizeTiles(grid, [&](AxisAttr axis) -> int64_t {
+      auto asked = schedule.sizes.find(axis.getName().getValue());
+      const int64_t size =
+          std::max(axis.getSize(), asked == schedule.sizes.end() ? 0 : asked->second);
+      return llvm::alignTo(size, axes.granuleOf(axis.getName(), size, schedule));
+    });
+    grid.walk([&](Operation *op) {
+      TypeSwitch<Operation *>(op).Case<ReduceOp, MmaOp, StoreOp, AssertOp>(
+          [&](auto known) { mask(known); });
+    });
+    grid.walk([](PaddedOp promise) {
+      promise.replaceAllUsesWith(promise.getInput());
+      promise.erase();
+    });
+  }
+
+private:
+  bool isPadded(AxisAttr axis) const {
+    return axis.getSize() != axes[axis.getName()].attr.getSize();
+  }
+
+  /// Which positions of `axis` exist; null if all do.
+  Value exists(tile::Builder &b, AxisAttr axis) const {
+    const auto &[unpadded, binder] = axes[axis.getName()];
+    if (!binder)
+      return isPadded(axis) ? b.lt(b.positions(b.i64(0), axis), unpadded.getSize()) : Value();
+    Value start = binder->getRegion(0).getArgument(0), upper = binder->getOperand(1);
+    const std::optional<int64_t> from = integerOf(binder->getOperand(0)), to = integerOf(upper);
+    if (isPadded(axis))
+      upper = b.min(upper, b.add(start, unpadded.getSize()));
+    else if (from && to && (*to - *from) % axis.getSize() == 0 && !binder->hasAttr(kOverlapAttr))
+      return {};
+    return b.lt(b.positions(start, axis), upper);
+  }
+
+  bool isPromised(Value value, AxisAttr axis) const {
+    while (auto cast = value.getDefiningOp<CastOp>())
+      value = cast.getInput();
+    auto promise = value.getDefiningOp<PaddedOp>();
+    return promise && promise.getAxisAttr() == axis.getName() && !isPadded(axis);
+  }
+
+  void mask(OpOperand &operand, AxisAttr axis, Scalar fill) {
+    Value value = operand.get();
+    if (isPromised(value, axis))
+      return;
+    tile::Builder b(operand.getOwner());
+    if (Value kept = exists(b, axis))
+      operand.set(b.select(kept, value, b.constant(fill, elementOf(value))));
+  }
+
+  void mask(ReduceOp op) {
+    mask(op.getInputMutable(), findAxis(op.getInput().getType(), op.getAxisAttr()),
+         identityOf(op.getFunction(), elementOf(op.getType())));
+  }
+
+  void mask(MmaOp op) {
+    AxisAttr axis = findAxis(op.getLhs().getType(), op.getAxisAttr());
+    // Both sides, since 0 times NaN is NaN; but a finite constant may rely on the other's zeros.
+    const bool constantRhs = std::isfinite(floatOf(op.getRhs()).value_or(NAN));
+    mask(op.getLhsMutable(), axis, 0.F);
+    if (!constantRhs)
+      mask(op.getRhsMutable(), axis, 0.F);
+  }
+
+  void mask(StoreOp op) {
+    for (AxisAttr axis : unionOfAxes(op.getSubscripts().getTypes()))
+      mask(*llvm::find_if(
+               op.getSubscriptsMutable(),
+               [&](OpOperand &it) { return findAxis(it.get().getType(), axis.getName()); }),
+           axis, int64_t{-1});
+  }
+
+  void mask(AssertOp op) {
+    for (AxisAttr axis : axesOf(op.getCondition()))
+      mask(op.getConditionMutable(), axis, int64_t{1});
+  }
+
+  GridOp grid;
+  /// As they were before padding.
+  GridAxes axes;
+};
+
+struct MaskTails : impl::MaskTailsBase<MaskTails> {
+  void runOnOperation() override {
+    for (GridOp grid : topGridsOf(getOperation()))
+      Masker(grid).run();
+  }
+};
+
+} // namespace
+} // namespace attile

@@ -1,0 +1,221 @@
+#include "compiler/analysis/Aliasing.h"
+#include "compiler/schedule/Boxes.h"
+#include "compiler/schedule/GridAxes.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/transforms/DeadOps.h"
+
+#include <mlir/IR/Dominance.h>
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+#define GEN_PASS_DEF_ROUTEPRODUCTS
+#include "compiler/schedule/Passes.h.inc"
+
+namespace {
+
+bool isOnes(const Product &product) {
+  return floatOf(product.rhs) == 1.F &&
+         findAxis(product.rhs.getType(), product.columns).getSize() == warp::kMmaColumnStep;
+}
+
+bool isInLoop(Operation *op) {
+  auto range = op->getParentOfType<scf::ForOp>();
+  return op->getParentOfType<ForOp>() || (range && topGridOf(range));
+}
+
+class Router {
+public:
+  explicit Router(warp::BlockOp block)
+      : block(block), schedule(scheduleOf(block)), axes(block), ranges(block->getParentOp()) {}
+
+  void run() {
+    block.walk([&](StoreOp store) { send(store); });
+    for (const Product &product : axes.products())
+      if (!replaced.contains(product.op))
+        route(product);
+    for (auto [source, buffer] : buffers)
+      if (buffer.getDefiningOp<warp::AcquireOp>())
+        release(buffer);
+    for (Operation *op : replaced)
+      op->erase();
+    eraseDeadOps(block);
+  }
+
+private:
+  /// Operands are looked up afresh, since an earlier product's result may have been replaced.
+  static Value current(const Product &product, Value operand) {
+    MmaOp op = product.op;
+    return operand.getType() == op.getLhs().getType() ? op.getLhs() : op.getRhs();
+  }
+
+  std::optional<Box> boxOf(Value value) {
+    StringRef why;
+    std::optional<Box> box = schedule.stages ? Box::ofLoad(value, ranges, why) : std::nullopt;
+    if (!why.empty())
+      emitRemark(value.getLoc(), "the copy engine cannot fetch this operand: ") << why;
+    return box;
+  }
+
+  /// Just before the first op of `value`'s block that leads to `user`.
+  static tile::Builder lateBuilder(Value value, Operation *user) {
+    tile::Builder b(value.getParentBlock()->findAncestorOpInBlock(*user));
+    b.setLoc(value.getLoc());
+    return b;
+  }
+
+  Value stream(Box &box, warp::BufferType type, int64_t slots, tile::Builder &b) {
+    tile::Builder top(b.getLoc(), OpBuilder::atBlockBegin(block.getBody()));
+    if (!isa<warp::RingOp>(block.getBody()->front()))
+      top.setInsertionPoint(warp::SyncOp::create(top, /*everyone=*/true));
+    Value ring = warp::RingOp::create(top, warp::RingType::get(b.getContext(), type, slots));
+    warp::FillOp::create(b, ring, box.createMap(type.getRows(), type.getSwizzle()),
+                         box.coordinates(b));
+    Value stray = box.firstStrayRow(b);
+    Value buffer = warp::AcquireOp::create(b, type, ring);
+    if (stray)
+      warp::ClearOp::create(b, buffer, stray);
+    return buffer;
+  }
+
+  /// `value` in shared memory, for a product over `depth`.
+  Value share(Value value, std::optional<Box> box, const Product &product, bool ones = false) {
+    AxisAttr columns = box ? box->columns() : findAxis(value.getType(), product.depth);
+    if (!box)
+      if (AxisAttr contiguous = contiguousAxis(value); contiguous && contiguous.getSize() % 16 == 0)
+        columns = contiguous;
+    auto type = operandBuffer(withoutAxis(axesOf(value), columns.getName())[0], columns,
+                              elementOf(value), columns.getName() == product.depth, ones);
+    Value &buffer = buffers[{value, type}];
+    if (!buffer) {
+      tile::Builder b = lateBuilder(value, product.op);
+      const int64_t slots =
+          box && isInLoop(value.getDefiningOp()) ? schedule.stages : schedule.prefetch;
+      buffer = box ? stream(*box, type, slots, b) : warp::StageOp::create(b, type, value);
+    }
+    return buffer;
+  }
+
+  /// The axis along which the load behind `value` is contiguous, or null.
+  static AxisAttr contiguousAxis(Value value) {
+    const std::optional<Tail> tail = Tail::match(value, 0.F);
+    auto load = (tail ? tail->input : value).getDefiningOp<LoadOp>();
+    const int64_t unit = load ? load.getTensor().getType().getUnitDim() : -1;
+    ArrayRef<AxisAttr> along =
+        unit >= 0 ? axesOf(load.getSubscripts()[unit]) : ArrayRef<AxisAttr>();
+    return along.size() == 1 ? along[0] : nullptr;
+  }
+
+  Value leftOperand(const Product &product) {
+    Value value = current(product, product.lhs);
+    const std::optional<Box> box = boxOf(value);
+    const bool isReused = value.getParentBlock() != product.op->getBlock();
+    const bool inRegisters =
+        axes.precedes(product.rows, product.depth) && (isReused ? schedule.hold != 0 : !box);
+    if (!inRegisters)
+      return share(value, box, product);
+    if (!box)
+      return value;
+    if (Value held = buffers.lookup({value, nullptr}))
+      return held;
+    tile::Builder b = lateBuilder(value, product.op);
+    Value buffer = share(value, box, product);
+    Value held = warp::ReadOp::create(b, value.getType(), buffer, Value());
+    return buffers[{value, nullptr}] = held;
+  }
+
+  /// A later product of the same left operand by ones, which can share `product`'s instructions.
+  MmaOp rowSumBeside(const Product &product, Box &box) {
+    if (box.columns().getName() != product.columns || box.columns().getSize() % 16 != 0)
+      return {};
+    MmaOp op = product.op;
+    for (const Product &other : axes.products()) {
+      MmaOp sum = other.op;
+      if (isOnes(other) && !replaced.contains(sum) && sum->getBlock() == op->getBlock() &&
+          current(other, other.lhs) == current(product, product.lhs) && op.getAcc() &&
+          sum.getAcc() && DominanceInfo().properlyDominates(sum.getAcc(), op))
+        return sum;
+    }
+    return {};
+  }
+
+  void route(const Product &product) {
+    Value lhs = leftOperand(product), value = current(product, product.rhs);
+    std::optional<Box> box = boxOf(value);
+    SmallVector<MmaOp, 2> ops = {product.op};
+    if (MmaOp sum = box ? rowSumBeside(product, *box) : nullptr)
+      ops.push_back(sum);
+    Value rhs = share(value, box, product, ops.size() == 2);
+
+    SmallVector<Type> tiles;
+    SmallVector<Value> inits;
+    for (MmaOp op : ops) {
+      tiles.push_back(op.getType());
+      if (op.getAcc())
+        inits.push_back(op.getAcc());
+    }
+    tile::Builder b(ops[0]);
+    Value pending = warp::MmaOp::create(b, warp::PendingType::get(b.getContext(), tiles), lhs, rhs,
+                                        product.depth, inits);
+    for (auto [op, result] : llvm::zip_equal(ops, warp::WaitOp::create(b, pending).getResults())) {
+      op.replaceAllUsesWith(result);
+      replaced.insert(op);
+    }
+  }
+
+  static void release(Value buffer) {
+    Operation *last = buffer.getDefiningOp();
+    for (Operation *user : buffer.getUsers()) {
+      if (isa<warp::MmaOp>(user))
+        user = *user->user_begin();
+      user = last->getBlock()->findAncestorOpInBlock(*user);
+      last = last->isBeforeInBlock(user) ? user : last;
+    }
+    OpBuilder b(last->getBlock(), std::next(last->getIterator()));
+    warp::ReleaseOp::create(b, buffer.getLoc(), buffer);
+  }
+
+  void send(StoreOp store) {
+    Value value = store.getValue();
+    std::optional<Box> box = schedule.send ? Box::ofStore(store, ranges) : std::nullopt;
+    if (!box || axesOf(value).size() != 2 || !isa<Float16Type, BFloat16Type>(elementOf(value)) ||
+        box->columns().getSize() % 16 != 0 || needsOrdering(store) ||
+        llvm::none_of(axes.products(), [&](const Product &product) {
+          return product.rows == box->rows().getName() &&
+                 product.columns == box->columns().getName();
+        }))
+      return;
+    auto buffer = operandBuffer(box->rows(), box->columns(), elementOf(value), false);
+    tile::Builder b(store);
+    warp::SendOp::create(b, value, box->createMap(warp::SendOp::kRowsPerWarp, buffer.getSwizzle()),
+                         box->coordinates(b), box->rowCoordinate(), buffer.getSwizzle(),
+                         std::min(schedule.send, buffer.getPanels()));
+    replaced.insert(store);
+    b.setInsertionPointToEnd(block.getBody());
+    if (!isa<warp::DrainOp>(block.getBody()->back()))
+      warp::DrainOp::create(b);
+  }
+
+  warp::BlockOp block;
+  GridSchedule schedule;
+  GridAxes axes;
+  IntegerRanges ranges;
+  /// Each operand's buffer of a type, or with no type its copy in registers.
+  llvm::MapVector<std::pair<Value, Type>, Value> buffers;
+  SetVector<Operation *> replaced;
+};
+
+struct RouteProducts : impl::RouteProductsBase<RouteProducts> {
+  void runOnOperation() override {
+    SmallVector<warp::BlockOp> blocks;
+    getOperation().walk([&](warp::BlockOp block) { blocks.push_back(block); });
+    for (warp::BlockOp block : blocks)
+      if (scheduleOf(block).cores)
+        Router(block).run();
+  }
+};
+
+} // namespace
+} // namespace attile

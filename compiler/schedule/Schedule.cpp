@@ -1,0 +1,89 @@
+#include "compiler/schedule/Schedule.h"
+
+#include <fmt/ranges.h>
+
+using namespace mlir;
+
+namespace attile {
+
+constexpr StringLiteral kScheduleAttr = "warp.schedule";
+constexpr int64_t kLargestTile = 4096;
+
+ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
+  static constexpr Setting kSettings[] = {
+      {"warpgroups", &GridSchedule::warpgroups, 1, 4, "groups of 128 threads that hold tiles"},
+      {"cores", &GridSchedule::cores, 0, 1, "16-bit products run on the tensor cores"},
+      {"stages", &GridSchedule::stages, 0, 8,
+       "tiles of a loop fetched ahead; 0 for no copy engine"},
+      {"prefetch", &GridSchedule::prefetch, 1, 2, "grid points whose own tiles are fetched ahead"},
+      {"hold", &GridSchedule::hold, 0, 1, "a left operand that a loop reuses stays in registers"},
+      {"overlap", &GridSchedule::overlap, 0, 2,
+       "products run beside the next tile's work (1), and the next grid point's (2)"},
+      {"turns", &GridSchedule::turns, 0, 1, "warpgroups take turns at the tensor cores"},
+      {"tensorize", &GridSchedule::tensorize, 0, 1, "softmaxes are tensorized"},
+      {"send", &GridSchedule::send, 0, 16,
+       "panels through which a warp sends results to the copy engine; 0 for plain stores"}};
+  return kSettings;
+}
+
+std::string GridSchedule::str() const {
+  std::vector<std::string> parts;
+  for (const auto &[axis, size] : sizes)
+    parts.push_back(fmt::format("{}={}", axis, size));
+  for (const Setting &setting : settings())
+    parts.push_back(fmt::format("{}={}", setting.name.data(), this->*setting.field));
+  return llvm::join(parts, ",");
+}
+
+llvm::Error GridSchedule::set(StringRef text) {
+  for (StringRef part : llvm::split(text, ',')) {
+    if (part.trim().empty())
+      continue;
+    const StringRef name = part.split('=').first.trim(), digits = part.split('=').second.trim();
+    const Setting *setting = llvm::find_if(settings(), [&](auto &s) { return s.name == name; });
+    const bool isAxis = setting == settings().end();
+    const int64_t least = isAxis ? 1 : setting->least, most = isAxis ? kLargestTile : setting->most;
+    int64_t value = 0;
+    if (digits.getAsInteger(10, value) || value < least || value > most)
+      return llvm::createStringError(
+          fmt::format("error: bad schedule setting '{}'\nnote: write {}=N, with N from {} to {}",
+                      part.str(), name.str(), least, most));
+    (isAxis ? sizes[name.str()] : this->*setting->field) = value;
+  }
+  return llvm::Error::success();
+}
+
+/// The registers that a launch gets, for each thread of one warpgroup. They come in eights.
+static int64_t registerPool(int64_t warpgroups) { return 512 / warpgroups / 8 * 8 * warpgroups; }
+
+int64_t GridSchedule::registers() const {
+  constexpr int64_t kFewest = 24, kMost = 255;
+  const int64_t pool =
+      hasProducers() ? registerPool(warpgroups + 1) - kFewest : registerPool(warpgroups);
+  return std::min(pool / warpgroups / 8 * 8, kMost);
+}
+
+int64_t GridSchedule::producerRegisters() const {
+  return registerPool(warpgroups + 1) - warpgroups * registers();
+}
+
+std::string Schedule::str() const {
+  return llvm::join(llvm::map_range(grids, [](const GridSchedule &grid) { return grid.str(); }),
+                    ";");
+}
+
+void attachSchedule(Operation *op, const GridSchedule &schedule) {
+  op->setAttr(kScheduleAttr, StringAttr::get(op->getContext(), schedule.str()));
+}
+
+GridSchedule scheduleOf(Operation *op) {
+  GridSchedule schedule;
+  while (op && !op->hasAttr(kScheduleAttr))
+    op = op->getParentOp();
+  if (op)
+    if (llvm::Error error = schedule.set(op->getAttrOfType<StringAttr>(kScheduleAttr)))
+      op->emitError(llvm::toString(std::move(error)));
+  return schedule;
+}
+
+} // namespace attile

@@ -1,0 +1,194 @@
+#include "compiler/analysis/Slices.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Schedule.h"
+#include "compiler/transforms/DeadOps.h"
+#include "dialects/tile/Builder.h"
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+#define GEN_PASS_DEF_SPLITROLES
+#include "compiler/schedule/Passes.h.inc"
+
+namespace {
+
+/// Copies an item's fills that `wants` accepts, with the scalar code and the control around them.
+class FillCopier {
+public:
+  FillCopier(warp::ItemOp item, function_ref<bool(warp::FillOp)> wants) {
+    SmallVector<Value> inputs;
+    item.walk([&](warp::FillOp fill) {
+      if (!wants(fill))
+        return;
+      whole.insert(fill);
+      llvm::append_range(inputs, fill.getCoordinates());
+      for (Operation *op = fill->getParentOp(); op != item; op = op->getParentOp()) {
+        control.insert(op);
+        auto loop = dyn_cast<scf::ForOp>(op);
+        llvm::append_range(inputs,
+                           op->getOperands().take_front(loop ? loop.getNumControlOperands() : 1));
+      }
+    });
+    whole.insert_range(sliceOf(inputs, [&](Operation *op) { return item->isProperAncestor(op); }));
+  }
+
+  bool empty() const { return whole.empty(); }
+
+  void copy(Block &block, tile::Builder b, IRMapping &map) const {
+    auto into = [&](Block *body) {
+      return tile::Builder(b.getLoc(), OpBuilder::atBlockBegin(body));
+    };
+    for (Operation &op : block) {
+      if (whole.contains(&op)) {
+        b.clone(op, map);
+      } else if (!control.contains(&op)) {
+        continue;
+      } else if (auto loop = dyn_cast<scf::ForOp>(op)) {
+        auto bare = scf::ForOp::create(b, map.lookupOrDefault(loop.getLowerBound()),
+                                       map.lookupOrDefault(loop.getUpperBound()),
+                                       map.lookupOrDefault(loop.getStep()));
+        map.map(loop.getInductionVar(), bare.getInductionVar());
+        copy(*loop.getBody(), into(bare.getBody()), map);
+      } else {
+        auto branch = cast<scf::IfOp>(op);
+        auto bare = scf::IfOp::create(b, map.lookupOrDefault(branch.getCondition()),
+                                      /*withElseRegion=*/branch.elseBlock() != nullptr);
+        copy(*branch.thenBlock(), into(bare.thenBlock()), map);
+        if (branch.elseBlock())
+          copy(*branch.elseBlock(), into(bare.elseBlock()), map);
+      }
+    }
+  }
+
+private:
+  DenseSet<Operation *> whole, control;
+};
+
+class Splitter {
+public:
+  Splitter(warp::BlockOp block, warp::ItemOp item)
+      : block(block), item(item), schedule(scheduleOf(block)), b(block) {
+    for (Value value : inputsOf(item))
+      if (value.getType().isIntOrFloat() && block.getRegion().isAncestor(value.getParentRegion()))
+        message.push_back(value);
+  }
+
+  void run() {
+    auto isInLoop = [&](warp::FillOp fill) {
+      auto loop = fill->getParentOfType<scf::ForOp>();
+      return loop && item->isAncestor(loop);
+    };
+    const FillCopier own(item, [&](warp::FillOp fill) { return !isInLoop(fill); });
+    const FillCopier streamed(item, isInLoop);
+    createMailbox(streamed.empty() ? 0 : 1);
+
+    Block &body = *block.getBody();
+    const Block::iterator plan = std::next((*body.getOps<warp::FollowOp>().begin())->getIterator());
+    const int64_t workers = schedule.warpgroups * warp::kWarpgroupWarps;
+    b.setInsertionPoint(&body, plan);
+    Block *producers = createRole(workers, warp::kWarpgroupWarps);
+    Block *consumers = createRole(0, workers);
+
+    b.setInsertionPointToStart(producers);
+    // Two warpgroups have all the registers that they can address already.
+    if (schedule.warpgroups > 1)
+      warp::RegistersOp::create(b, schedule.producerRegisters());
+    Block *planner = createRole(workers, 1);
+    planner->getOperations().splice(planner->end(), body.getOperations(), plan, body.end());
+    if (!streamed.empty()) {
+      b.setInsertionPointToStart(createRole(workers + 1, 1));
+      forEachMessage([&](IRMapping &map) { streamed.copy(*item.getBody(), b, map); });
+    }
+
+    b.setInsertionPoint(item);
+    post(/*isWork=*/true);
+    IRMapping same;
+    own.copy(*item.getBody(), b, same);
+    // A point claimed early would wait here while other blocks fall idle.
+    planner->walk([&](warp::ClaimOp claim) {
+      b.setInsertionPoint(claim);
+      warp::PostOp::create(b, mailbox, ValueRange());
+    });
+    b.setInsertionPointToEnd(planner);
+    post(/*isWork=*/false);
+
+    b.setInsertionPointToStart(consumers);
+    if (schedule.warpgroups > 1)
+      warp::RegistersOp::create(b, schedule.registers(), /*claim=*/true);
+    item.walk([](warp::FillOp fill) { fill.erase(); });
+    forEachMessage([&](IRMapping &map) {
+      for (Operation &op : *item.getBody())
+        b.clone(op, map);
+    });
+    item.erase();
+    planner->walk([&](warp::DrainOp drain) { drain->moveBefore(consumers, consumers->end()); });
+    eraseDeadOps(block);
+  }
+
+private:
+  void createMailbox(int64_t listeners) {
+    b.setInsertionPointToStart(block.getBody());
+    auto words = AxisAttr::get(b.getStringAttr("word"), std::ssize(message) + 1);
+    auto buffer =
+        warp::BufferType::get(b.getContext(), words, b.getI64Type(), /*swizzle=*/0, false);
+    mailbox =
+        warp::RingOp::create(b, warp::RingType::get(b.getContext(), buffer, 1), 0, 0, listeners);
+  }
+
+  Block *createRole(int64_t first, int64_t warps) {
+    return &warp::RoleOp::create(b, first, warps).getRegion().emplaceBlock();
+  }
+
+  /// A message says whether there is more work, and then where it is.
+  void post(bool isWork) {
+    SmallVector<Value> values = {b.boolean(isWork)};
+    if (isWork)
+      values.append(message);
+    warp::PostOp::create(b, mailbox, values);
+  }
+
+  void forEachMessage(function_ref<void(IRMapping &)> emitBody) {
+    const OpBuilder::InsertionGuard guard(b);
+    SmallVector<Type> types = llvm::to_vector(ValueRange(message).getTypes());
+    auto loop = scf::WhileOp::create(b, types, ValueRange());
+    Block *body = b.createBlock(&loop.getAfter(), {}, types, SmallVector(types.size(), b.getLoc()));
+    IRMapping map;
+    map.map(message, body->getArguments());
+    emitBody(map);
+    scf::YieldOp::create(b);
+
+    b.createBlock(&loop.getBefore());
+    types.insert(types.begin(), b.getI1Type());
+    ValueRange received = warp::ReceiveOp::create(b, types, mailbox).getResults();
+    scf::ConditionOp::create(b, received.front(), received.drop_front());
+  }
+
+  warp::BlockOp block;
+  warp::ItemOp item;
+  GridSchedule schedule;
+  tile::Builder b;
+  /// What the planner computes and the item uses.
+  SmallVector<Value> message;
+  Value mailbox;
+};
+
+struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
+  void runOnOperation() override {
+    SmallVector<warp::ItemOp> items;
+    getOperation().walk([&](warp::ItemOp item) { items.push_back(item); });
+    for (warp::ItemOp item : items) {
+      if (contains<warp::FillOp>(item)) {
+        Splitter(item->getParentOfType<warp::BlockOp>(), item).run();
+        continue;
+      }
+      IRRewriter rewriter(item);
+      rewriter.inlineBlockBefore(item.getBody(), item);
+      item.erase();
+    }
+  }
+};
+
+} // namespace
+} // namespace attile

@@ -1,0 +1,50 @@
+#include "compiler/transforms/Passes.h"
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+#define GEN_PASS_DEF_FOLDACCUMULATORS
+#include "compiler/transforms/Passes.h.inc"
+
+namespace {
+
+/// Whether `sum` is a step of a running sum. Any other term, such as a bias, is better added
+/// afterwards: the product would have to wait for it.
+bool isRunning(MapOp sum) {
+  return llvm::all_of(sum->getUsers(), [](Operation *user) {
+    auto next = dyn_cast<MapOp>(user);
+    return next ? next.getFunction() == Function::Add && isRunning(next)
+                : isa<LoopLikeOpInterface>(user->getParentOp()) &&
+                      user->hasTrait<OpTrait::IsTerminator>();
+  });
+}
+
+void fold(MapOp sum) {
+  for (const int side : {1, 0}) {
+    auto product = sum.getInputs()[side].getDefiningOp<MmaOp>();
+    Value other = sum.getInputs()[1 - side];
+    if (!product || product.getAcc() || !product->hasOneUse() ||
+        product->getBlock() != sum->getBlock() || product.getType() != other.getType() ||
+        !(other.getDefiningOp<MmaOp>() || isRunning(sum)))
+      continue;
+    product->moveBefore(sum);
+    product.getAccMutable().assign(other);
+    sum.replaceAllUsesWith(product.getResult());
+    sum.erase();
+    return;
+  }
+}
+
+struct FoldAccumulators : impl::FoldAccumulatorsBase<FoldAccumulators> {
+  void runOnOperation() override {
+    getOperation().walk([](MapOp map) {
+      if (map.getFunction() == Function::Add)
+        fold(map);
+    });
+  }
+};
+
+} // namespace
+} // namespace attile

@@ -1,0 +1,47 @@
+// Verifiers and interfaces of the warp dialect's ops.
+#include "dialects/warp/Layout.h"
+
+using namespace mlir;
+using attile::tile::AxisAttr;
+
+namespace attile::warp {
+
+SmallVector<Region *> BlockOp::getLoopRegions() { return {&getRegion()}; }
+
+/// How many axes of `buffer` the tile lacks, or -1 if the tile does not fit the buffer.
+static int64_t missingAxes(BufferType buffer, Type tile) {
+  const bool fits = tile::elementOf(tile) == buffer.getElementType() &&
+                    llvm::all_of(tile::axesOf(tile), [&](AxisAttr axis) {
+                      return llvm::is_contained(buffer.getAxes(), withoutLayout(axis));
+                    });
+  return fits ? std::ssize(buffer.getAxes()) - std::ssize(tile::axesOf(tile)) : -1;
+}
+
+LogicalResult StageOp::verify() {
+  if (missingAxes(getType(), getInput().getType()) != 0)
+    return emitOpError("needs a buffer with the tile's axes and element type");
+  return success();
+}
+
+LogicalResult ReadOp::verify() {
+  if (missingAxes(getBuffer().getType(), getType()) != (getPosition() ? 1 : 0))
+    return emitOpError("must give the buffer's axes, less the one that it has a position for");
+  return success();
+}
+
+LogicalResult MmaOp::verify() {
+  BufferType rhs = getRhs().getType();
+  ArrayRef<Type> accumulators = getType().getTiles();
+  if (!rhs.getSwizzle() || rhs.getElementBytes() != 2)
+    return emitOpError("needs a swizzled 16-bit buffer on the right");
+  if (accumulators.size() != (rhs.getOnes() ? 2 : 1))
+    return emitOpError("needs one accumulator, and another if the buffer has ones");
+  if (rhs.getOnes() && (rhs.getAxes().front().getName() != getAxisAttr() ||
+                        rhs.getAxes().back().getSize() % rhs.getPanelColumns() != 0))
+    return emitOpError("needs the ones to follow the last column of the product");
+  if (!getInits().empty() && !llvm::equal(getInits().getTypes(), accumulators))
+    return emitOpError("needs one initial value for each accumulator, or none");
+  return success();
+}
+
+} // namespace attile::warp
