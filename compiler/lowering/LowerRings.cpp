@@ -127,7 +127,8 @@ static void lowerFill(Emitter &b, FillOp op, Operands<FillOp> operands) {
   BufferType buffer = op.getRing().getType().getBuffer();
   const Slot slot = awaitEmpty(b, op.getRing(), operands.getRing());
   Value issues = b.elect();
-  if (!op->getParentOfType<RoleOp>())
+  // With no producers, every warp comes here.
+  if (b.thread.blockThreads == b.thread.workers)
     issues = b.both(issues, b.equals(b.thread.warp, 0));
   b.when(issues, [&] {
     Value full = b.sharedPointer(slot.full);
