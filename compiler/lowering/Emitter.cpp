@@ -159,6 +159,23 @@ Values Emitter::inlinePtx(StringRef instruction, ArrayRef<std::string> constrain
   return result ? fields(op.getRes()) : Values();
 }
 
+Values Emitter::pin(ValueRange values) {
+  if (values.empty())
+    return {};
+  SmallVector<std::string> constraints;
+  Values words;
+  for (Value value : values) {
+    constraints.emplace_back(value.getType().isF32() ? "=f" : "=r");
+    words.push_back(value.getType().isF32() ? value : bitcast(value, getI32Type()));
+  }
+  for (size_t tied = 0; tied < values.size(); ++tied)
+    constraints.push_back(std::to_string(tied));
+  words = inlinePtx("", constraints, ValueRange(words).getTypes(), words);
+  for (auto [word, value] : llvm::zip_equal(words, values))
+    word = bitcast(word, value.getType());
+  return words;
+}
+
 void Emitter::when(Value condition, function_ref<void()> then) {
   auto branch = scf::IfOp::create(*this, condition, /*withElseRegion=*/false);
   const InsertionGuard guard(*this);

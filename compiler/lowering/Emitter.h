@@ -68,6 +68,9 @@ public:
   Values inlinePtx(llvm::StringRef instruction, llvm::ArrayRef<std::string> constraints,
                    mlir::TypeRange results, mlir::ValueRange operands);
 
+  /// `values`, 32 bits each, which LLVM must have made by here and may not use before here.
+  Values pin(mlir::ValueRange values);
+
   void when(mlir::Value condition, llvm::function_ref<void()> then);
   Values choose(mlir::Value condition, llvm::function_ref<Values()> then,
                 llvm::function_ref<Values()> otherwise);

@@ -77,11 +77,6 @@ struct Instruction {
 
 } // namespace
 
-/// Keeps LLVM from moving the making or the use of `values` past a fence or a wait beside it.
-static Values pin(Emitter &b, ValueRange values) {
-  return values.empty() ? Values() : Instruction(values, /*readsResults=*/true).emit(b, "");
-}
-
 /// Where each register of a band of `wgmma` accumulators lies among all the tiles' registers.
 static SmallVector<int64_t> accumulatorOrder(ArrayRef<Type> tiles, int64_t band) {
   SmallVector<int64_t> order;
@@ -115,12 +110,12 @@ static Values lowerMma(Emitter &b, warp::MmaOp op, Operands<warp::MmaOp> operand
       for (const int64_t first : held.matrices(band))
         lhsWords.push_back(
             b.bitcast(b.pack(held.run(first, Fragment::pairedAxis(held.type), 2)), b.getI32Type()));
-    lhsWords = pin(b, lhsWords);
+    lhsWords = b.pin(lhsWords);
   }
 
   Values sums;
   for (ValueRange init : operands.getInits())
-    sums.append(pin(b, init));
+    sums.append(b.pin(init));
   if (sums.empty())
     for (Type tile : tiles)
       sums.append(registersOf(tile), LLVM::PoisonOp::create(b, b.getF32Type()));
@@ -165,7 +160,7 @@ static Values lowerMma(Emitter &b, warp::MmaOp op, Operands<warp::MmaOp> operand
 
 static Values lowerWait(Emitter &b, WaitOp op, Operands<WaitOp> operands) {
   NVVM::WgmmaWaitGroupSyncOp::create(b, op.getLeaving());
-  return pin(b, operands.getPending());
+  return b.pin(operands.getPending());
 }
 
 void addProductPatterns(Patterns &patterns) {

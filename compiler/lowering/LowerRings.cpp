@@ -88,7 +88,6 @@ static Values lowerRing(Emitter &b, RingOp op, Operands<RingOp>) {
       fillPanel(b, buffer, b.add(slot.address, buffer.getPanels() * buffer.getPanelBytes()),
                 b.i32(0), b.thread.blockThreads, b.bitcast(b.pack({one, one}), b.getI32Type()));
   }
-  b.fenceAsync();
 
   // LLVM turns variables of the entry block into registers.
   b.setInsertionPointToStart(b.thread.shared.getParentBlock());

@@ -87,10 +87,11 @@ static void lowerRegisters(Emitter &b, RegistersOp op, Operands<RegistersOp>) {
 }
 
 static void lowerSync(Emitter &b, SyncOp op, Operands<SyncOp>) {
-  if (op.getEveryone())
-    NVVM::BarrierOp::create(b, b.i32(kBlockBarrier));
-  else
-    b.syncWorkers();
+  if (!op.getEveryone())
+    return b.syncWorkers();
+  // This is the barrier that ends the setting up of rings, which the copy engine must see too.
+  b.fenceAsync();
+  NVVM::BarrierOp::create(b, b.i32(kBlockBarrier));
 }
 
 static void lowerFollow(Emitter &b, FollowOp, Operands<FollowOp>) {

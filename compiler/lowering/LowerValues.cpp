@@ -30,6 +30,10 @@ static Values lowerPositions(Emitter &b, PositionsOp op, Operands<PositionsOp> o
 }
 
 static Value applyMap(Emitter &b, MapOp op, ValueRange inputs) {
+  // LLVM would turn a choice on `a and b` into two choices.
+  auto both = op.getInputs().front().getDefiningOp<MapOp>();
+  if (op.getFunction() == Function::Select && both && both.getFunction() == Function::And)
+    return emitFunction(b, Function::Select, {LLVM::FreezeOp::create(b, inputs[0]), inputs[1], inputs[2]});
   if (!op->hasAttr(kNonnegativeAttr))
     return emitFunction(b, op.getFunction(), inputs);
   if (op.getFunction() == Function::Mod)
@@ -113,14 +117,16 @@ static Values lowerReduce(Emitter &b, ReduceOp op, Operands<ReduceOp> operands) 
 }
 
 static Values lowerSpeculate(Emitter &b, SpeculateOp op, Operands<SpeculateOp> operands) {
+  // LLVM would put off rounding until after the branch, and so keep twice the registers alive.
+  Values guesses;
+  for (auto [type, guess] : llvm::zip_equal(op.getResultTypes(), operands.getGuesses()))
+    guesses.append(Fragment::pairedAxis(type) ? b.pin(guess) : Values(guess));
+
   Value doubt = combineAll(llvm::to_vector(operands.getDoubt()),
                            [&](Value x, Value y) { return emitFunction(b, Function::Or, {x, y}); });
   doubt = NVVM::VoteSyncOp::create(b, b.getI1Type(), b.i32(-1), doubt, NVVM::VoteSyncKind::any);
   doubt = LLVM::ExpectOp::create(b, doubt, b.zero(b.getI1Type()));
 
-  Values guesses;
-  for (ValueRange guess : operands.getGuesses())
-    llvm::append_range(guesses, guess);
   auto branch = scf::IfOp::create(b, ValueRange(guesses).getTypes(), doubt, /*addThenBlock=*/false,
                                   /*addElseBlock=*/true);
   b.rewriter.inlineRegionBefore(op.getRegion(), branch.getThenRegion(),
