@@ -82,7 +82,7 @@ void Call::chooseDevice(const std::string &name) {
   auto gpu = std::ranges::find_if(gpus, &GpuInfo::supported);
   if (gpu != gpus.end()) {
     callOptions.device = Device::Cuda;
-    memory = {kDLCUDA, int32_t(gpu - gpus.begin())};
+    memory = {kDLCUDA, static_cast<int32_t>(gpu - gpus.begin())};
     place = gpu->name;
   } else if (name == "cuda") {
     throw Error("there is no supported GPU; 'attile doctor' says why, and --device cpu needs none");

@@ -94,12 +94,13 @@ void SafetensorsFile::readHeader(llvm::StringRef header) {
       fail(fmt::format("'{}' needs a dtype, a shape and two data_offsets in order", name));
 
     Entry &entry = entries[name];
-    entry = {fields["dtype"], std::nullopt, uint64_t(offsets->front()), uint64_t(offsets->back())};
+    entry = {fields["dtype"], std::nullopt, static_cast<uint64_t>(offsets->front()),
+             static_cast<uint64_t>(offsets->back())};
     const TypeName *known = std::ranges::find(kTypeNames, entry.dtype, &TypeName::file);
     if (known == std::end(kTypeNames))
       continue;
     entry.type = {*typeNamed(known->language), *shape};
-    if (entry.type->bytes() != int64_t(entry.end - entry.begin))
+    if (entry.type->bytes() != static_cast<int64_t>(entry.end - entry.begin))
       fail(fmt::format("'{}' has {} bytes, which is not the size of {}", name,
                        entry.end - entry.begin, entry.type->str()));
   }
@@ -150,7 +151,7 @@ void writeSafetensors(const std::string &path,
 
   // The widest types go first, which aligns every tensor.
   std::ranges::sort(tensors, std::greater(),
-                           [](const auto &tensor) { return tensor.second.dtype.bits; });
+                    [](const auto &tensor) { return tensor.second.dtype.bits; });
   const std::string header = headerFor(tensors);
 
   auto aside = llvm::sys::fs::TempFile::create(

@@ -42,7 +42,8 @@ std::string formatElement(uint64_t bits, DLDataType type) {
   }
   if (type.code == kDLBool)
     return bits ? "True" : "False";
-  return fmt::to_string(type.code == kDLUInt ? int64_t(bits) : llvm::SignExtend64(bits, type.bits));
+  return fmt::to_string(type.code == kDLUInt ? static_cast<int64_t>(bits)
+                                             : llvm::SignExtend64(bits, type.bits));
 }
 
 /// Draws elements from a pool of normal values, so that each costs 16 random bits and a look-up.
@@ -50,7 +51,7 @@ template <typename Bits>
 void fillWithNormals(std::span<Bits> elements, DLDataType type, uint64_t seed) {
   // The engine is the same in every standard library; the distributions are not.
   std::mt19937_64 engine(seed);
-  auto uniform = [&] { return std::ldexp(double((engine() >> 11) + 1), -53); };
+  auto uniform = [&] { return std::ldexp(static_cast<double>((engine() >> 11) + 1), -53); };
   std::vector<Bits> pool;
   while (pool.size() <= UINT16_MAX) {
     const double radius = std::sqrt(-2 * std::log(uniform()));
@@ -82,7 +83,7 @@ std::optional<int64_t> TensorType::bytes() const {
 DLTensor TensorType::view(const void *data, DLDevice device) const {
   return {.data = const_cast<void *>(data),
           .device = device,
-          .ndim = int32_t(shape.size()),
+          .ndim = static_cast<int32_t>(shape.size()),
           .dtype = element,
           .shape = const_cast<int64_t *>(shape.data())};
 }
@@ -93,7 +94,7 @@ std::string TensorType::str() const {
 
 std::string_view contentsOf(const DLTensor &view) {
   return {static_cast<const char *>(view.data) + view.byte_offset,
-          size_t(*TensorType::of(view).bytes())};
+          static_cast<size_t>(*TensorType::of(view).bytes())};
 }
 
 Tensor normalTensor(const TensorType &type, uint64_t seed) {

@@ -46,7 +46,7 @@ Value parseValue(StringRef text, const std::string &binding) {
     const auto shape = parseList<int64_t>(sizes);
     if (!shape || llvm::any_of(*shape, [](int64_t size) { return size < 0; }))
       throw refuse("a shape holds sizes of 0 or more, as in bf16[2,4096,16,128]");
-    const TensorType type{*element, *shape};
+    TensorType type{*element, *shape};
     if (!type.bytes())
       throw refuse("the tensor's size does not fit in 64 bits");
     return type;

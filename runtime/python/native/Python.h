@@ -39,12 +39,12 @@ inline std::string_view textOf(PyObject *string) {
   const char *text = PyUnicode_AsUTF8AndSize(string, &size);
   if (!text)
     throw PythonError();
-  return {text, size_t(size)};
+  return {text, static_cast<size_t>(size)};
 }
 
 /// Messages quote source and paths, which need not be UTF-8.
 inline Reference toPython(std::string_view text) {
-  return own(PyUnicode_DecodeUTF8(text.data(), Py_ssize_t(text.size()), "replace"));
+  return own(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace"));
 }
 
 template <typename Range, typename Convert>

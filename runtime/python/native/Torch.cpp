@@ -43,7 +43,7 @@ bool Torch::isTensor(PyObject *object) const {
 }
 
 DLTensor Torch::viewOf(PyObject *tensor) const {
-  DLTensor view{};
+  DLTensor view;
   check(exchange->dltensor_from_py_object_no_sync(tensor, &view));
   return view;
 }
