@@ -20,14 +20,17 @@ SoftmaxFusion::Form formFor(Type weight) {
                          : SoftmaxFusion::Form{.headroom = 0, .limit = 15};
 }
 
-/// The cast through which all weights go straight into products, or null.
+/// The cast through which all weights go straight into matrix products, or null. Any other sum may
+/// lie in other warps than its rows' scores, and a warp could not rescale it alone.
 CastOp roundingOf(OnlineSoftmaxOp softmax) {
   Value weights = softmax.getWeights();
   auto cast = weights.hasOneUse() ? dyn_cast<CastOp>(*weights.user_begin()) : nullptr;
   const bool fits = cast && isa<Float16Type, BFloat16Type>(elementOf(cast.getType())) &&
                     llvm::all_of(cast->getUsers(), [&](Operation *user) {
                       auto product = dyn_cast<MmaOp>(user);
-                      return product && product.getAxisAttr() == softmax.getAxisAttr();
+                      return product && product.getAxisAttr() == softmax.getAxisAttr() &&
+                             axesOf(product.getLhs()).size() <= 2 &&
+                             axesOf(product.getRhs()).size() <= 2;
                     });
   return fits ? cast : nullptr;
 }
@@ -107,7 +110,7 @@ struct TensorizeSoftmax : impl::TensorizeSoftmaxBase<TensorizeSoftmax> {
         tensorize(softmax, rounding);
       else
         emitRemark(softmax.getLoc(), "the softmax is not tensorized: its weights do not go, as "
-                                     "16-bit floats, straight into a product");
+                                     "16-bit floats, straight into a matrix product");
     }
   }
 };
