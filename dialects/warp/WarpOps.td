@@ -168,7 +168,7 @@ def Warp_PostOp : Warp_Op<"post"> {
   let description = [{ With no values it only waits, and the slot stays empty. }];
   let arguments = (ins Warp_RingType:$ring, Variadic<Tile_Value>:$values);
   let assemblyFormat = [{
-    $ring `(` $values `)` attr-dict `:` qualified(type($ring)) `(` type($values) `)`
+    $ring `(` $values `)` attr-dict `:` qualified(type($ring)) (`(` type($values)^ `)`)?
   }];
 }
 
