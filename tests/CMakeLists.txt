@@ -3,6 +3,7 @@ find_package(GTest REQUIRED)
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/emulator)
   add_subdirectory(emulator)
 endif()
+add_subdirectory(runner)
 
 # Tests of internals link the components themselves, because the shared library hides MLIR.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/*.cpp)

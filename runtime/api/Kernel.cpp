@@ -8,8 +8,6 @@ namespace attile {
 
 using namespace runtime;
 
-Error::~Error() = default;
-
 struct Module::State {
   explicit State(SourceModule loaded) : source(std::move(loaded)) {
     for (const KernelSignature &signature : source.kernels())

@@ -1,5 +1,6 @@
 # ruff: noqa: F821 (lit defines `config` and `lit_config`)
 import os
+import shutil
 
 import lit.formats
 
@@ -15,3 +16,7 @@ config.environment["ATTILE_CACHE_DIR"] = os.path.join(config.test_exec_root, "ca
 config.environment["PATH"] = os.pathsep.join(
     [os.path.join(build, "bin"), lit_config.params["llvm_tools"], os.environ["PATH"]]
 )
+if shutil.which("ptxas"):
+    config.available_features.add("ptxas")
+# It finds the emulator from the path that it is called by.
+config.substitutions.append(("%run_attention", os.path.join(build, "bin", "run-attention")))

@@ -1,0 +1,7 @@
+#include "runtime/Errors.h"
+
+namespace attile {
+
+Error::~Error() = default;
+
+} // namespace attile
