@@ -1,15 +1,13 @@
 #include "compiler/analysis/HoistingBuilder.h"
 
-#include "dialects/tile/Builder.h"
-
 using namespace mlir;
 using namespace attile::tile;
 
 namespace attile {
 
-Operation *HoistingBuilder::placeFor(ArrayRef<Value> operands) {
+tile::Builder HoistingBuilder::near(ArrayRef<Value> operands) {
   auto isOutside = [&](Value operand) { return loop.isDefinedOutsideOfLoop(operand); };
-  return llvm::all_of(operands, isOutside) ? loop : cursor;
+  return tile::Builder(llvm::all_of(operands, isOutside) ? loop : cursor);
 }
 
 Value HoistingBuilder::constant(Scalar number, Type type) {
@@ -20,17 +18,14 @@ Value HoistingBuilder::i64(int64_t number) { return tile::Builder(loop).i64(numb
 
 Value HoistingBuilder::boolean(bool truth) { return tile::Builder(loop).boolean(truth); }
 
-Value HoistingBuilder::cast(Value value, Type element) {
-  return tile::Builder(placeFor(value)).cast(value, element);
-}
+Value HoistingBuilder::cast(Value value, Type element) { return near(value).cast(value, element); }
 
 Value HoistingBuilder::widen(Value value) {
   return cast(value, IntegerType::get(value.getContext(), 64));
 }
 
 Value HoistingBuilder::map(Function f, ArrayRef<Value> operands) {
-  Value result =
-      tile::Builder(placeFor(operands)).map(f, SmallVector<tile::Builder::Operand, 3>(operands));
+  Value result = near(operands).map(f, SmallVector<tile::Builder::Operand, 3>(operands));
   if (const IntegerRange range = ranges.get(result); range.isConstant())
     return constant(range.lo, elementOf(result));
   auto built = result.getDefiningOp<MapOp>();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/analysis/IntegerRanges.h"
+#include "dialects/tile/Builder.h"
 
 namespace attile {
 
@@ -16,6 +17,10 @@ public:
 
   tile::ForOp getLoop() const { return loop; }
   IntegerRanges &getRanges() const { return ranges; }
+
+  /// For other ops on these operands.
+  tile::Builder near(llvm::ArrayRef<mlir::Value> operands);
+  tile::Builder atCursor() const { return tile::Builder(cursor); }
 
   mlir::Value constant(tile::Scalar number, mlir::Type type);
   mlir::Value i64(int64_t number);
@@ -37,8 +42,6 @@ public:
   }
 
 private:
-  mlir::Operation *placeFor(llvm::ArrayRef<mlir::Value> operands);
-
   tile::ForOp loop;
   mlir::Operation *cursor;
   IntegerRanges &ranges;

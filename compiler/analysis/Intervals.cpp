@@ -1,5 +1,7 @@
 #include "compiler/analysis/Intervals.h"
 
+#include "compiler/analysis/Dependence.h"
+
 #include <llvm/Support/SaveAndRestore.h>
 
 using namespace mlir;
@@ -9,6 +11,11 @@ using enum attile::tile::Function;
 namespace attile {
 
 static bool isBoolean(Value value) { return elementOf(value).isInteger(1); }
+
+void Intervals::vary(Value scalar, Interval interval) {
+  known[scalar] = interval;
+  varying.insert_range(dependentsOf(scalar, scalar.getParentBlock()->getParentOp()));
+}
 
 Interval Intervals::get(Value value) {
   if (auto found = known.find(value); found != known.end())
@@ -21,16 +28,25 @@ Interval Intervals::get(Value value) {
   auto fits = [&](Value end) {
     return end && IntegerRange::of(value.getType()).contains(ranges.get(end));
   };
-  if (!fits(interval.lo) || !fits(interval.hi)) {
-    const IntegerRange range = ranges.get(value);
-    interval = isBoolean(value) ? Interval{b.boolean(range.lo), b.boolean(range.hi)}
-                                : Interval{b.i64(range.lo), b.i64(range.hi)};
-  }
+  if (!fits(interval.lo) || !fits(interval.hi))
+    interval = rangeOf(value);
   return known[value] = interval;
 }
 
+Interval Intervals::rangeOf(Value value) {
+  const IntegerRange range = b.getRanges().get(value);
+  return isBoolean(value) ? Interval{b.boolean(range.lo), b.boolean(range.hi)}
+                          : Interval{b.i64(range.lo), b.i64(range.hi)};
+}
+
+Interval Intervals::onlyIf(Value condition, Interval interval, Value value) {
+  const Interval any = rangeOf(value);
+  return {b.exact(Select, {condition, interval.lo, any.lo}),
+          b.exact(Select, {condition, interval.hi, any.hi})};
+}
+
 Interval Intervals::compute(Value value) {
-  if (axesOf(value).empty()) {
+  if (axesOf(value).empty() && !varying.contains(value)) {
     Value point = isBoolean(value) ? value : b.widen(value);
     return {point, point};
   }
@@ -41,8 +57,10 @@ Interval Intervals::compute(Value value) {
   Operation *op = value.getDefiningOp();
   if (!isa_and_present<MapOp, CastOp>(op) || !isa<IntegerType>(elementOf(op->getOperands().back())))
     return {};
-  if (auto map = dyn_cast<MapOp>(op))
-    return ofMap(map);
+  if (auto map = dyn_cast<MapOp>(op)) {
+    const Interval x = get(map.getOperand(map.getFunction() == Select));
+    return ofMap(map, x, get(map.getInputs().back()));
+  }
   if (isBoolean(value))
     return {};
   const Interval input = get(op->getOperand(0));
@@ -64,7 +82,7 @@ Interval Intervals::ofPositions(PositionsOp positions) {
   if (!tiled || tiled.getName() != axis.getName())
     return {first, last};
   // Clipping the loop's own tile would cost every iteration an op, to help only the last.
-  if (last && loop == b.getLoop())
+  if (last && loop == b.getLoop() && runsInLoop())
     return {first, last};
   Value limit = b.map(Sub, {b.widen(grid ? grid.getUpper() : loop.getUpper()), b.i64(1)});
   if (last)
@@ -72,10 +90,9 @@ Interval Intervals::ofPositions(PositionsOp positions) {
   return {first, b.map(Add, {first, b.map(Min, {span, b.map(Sub, {limit, first})})})};
 }
 
-Interval Intervals::ofMap(MapOp map) {
+Interval Intervals::ofMap(MapOp map, Interval x, Interval y) {
   const Function f = map.getFunction();
   ValueRange inputs = map.getInputs();
-  const Interval x = get(inputs[f == Select ? 1 : 0]), y = get(inputs.back());
   const bool onBooleans = isBoolean(inputs.back()), byScalar = y.lo == y.hi;
   auto rising = [&] { return Interval{b.exact(f, {x.lo, y.lo}), b.exact(f, {x.hi, y.hi})}; };
   switch (f) {
@@ -120,13 +137,15 @@ Interval Intervals::ofComparison(Function f, Interval x, Interval y) {
 
 /// A remainder rises with its dividend as long as the quotient stays the same.
 Interval Intervals::ofRemainder(MapOp map, Interval a, Value divisor) {
-  const IntegerRange range = b.getRanges().get(map);
+  const IntegerRange range = b.getRanges().get(map), periods = b.getRanges().get(divisor);
   // No whole tile fits in a shorter period, so the test would be wasted.
-  if (b.getRanges().get(divisor).hi < b.getLoop().getAxis().getSize())
+  if (!axesOf(map.getType()).empty() && periods.hi < b.getLoop().getAxis().getSize())
     return {};
+  Value most =
+      periods.lo >= 0 ? b.map(Max, {b.map(Sub, {divisor, b.i64(1)}), b.i64(0)}) : b.i64(range.hi);
   Value same = b.map(Eq, {b.map(FloorDiv, {a.lo, divisor}), b.map(FloorDiv, {a.hi, divisor})});
   return {b.select(same, b.map(Mod, {a.lo, divisor}), b.i64(range.lo)),
-          b.select(same, b.map(Mod, {a.hi, divisor}), b.i64(range.hi))};
+          b.select(same, b.map(Mod, {a.hi, divisor}), most)};
 }
 
 /// For a product or a quotient, which rises or falls with `a` by the sign of `scalar`.

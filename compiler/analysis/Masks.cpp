@@ -183,7 +183,7 @@ private:
     };
     IRMapping copies;
     Value copy = cloneSlice(builder, condition, copies, [&](Operation *op) {
-      return isa<MapOp, CastOp, BroadcastOp, PositionsOp>(op) && isNested(op->getResult(0));
+      return isa<MapOp, CastOp, BroadcastOp, PositionsOp, LoadOp>(op) && isNested(op->getResult(0));
     });
     for (auto [original, clone] : copies.getOperationMap())
       isHidden |= llvm::any_of(clone->getOperands(), isNested);
@@ -262,6 +262,16 @@ Value cloneSlice(OpBuilder &builder, Value value, IRMapping &copies,
   for (Operation *op : topologicalSort(slice))
     builder.clone(*op, copies);
   return copies.lookupOrDefault(value);
+}
+
+Value rebuild(tile::Builder &b, Operation *op, ArrayRef<Value> operands) {
+  if (isa<BroadcastOp>(op))
+    return operands[0];
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  Value result = copy->getResult(0);
+  result.setType(typeOver(unionOfAxes(copy->getOperandTypes()), elementOf(result)));
+  return result;
 }
 
 NeededPositions findNeededPositions(const LoopInfo &info, HoistingBuilder builder) {

@@ -23,6 +23,10 @@ std::optional<Mask> matchMask(mlir::Operation *op, tile::ForOp loop);
 mlir::Value cloneSlice(mlir::OpBuilder &builder, mlir::Value value, mlir::IRMapping &copies,
                        llvm::function_ref<bool(mlir::Operation *)> shouldClone);
 
+/// Does what `op` does, on operands whose axes may differ; a broadcast is left out. `op` has one
+/// result, and names no axis.
+mlir::Value rebuild(tile::Builder &b, mlir::Operation *op, llvm::ArrayRef<mlir::Value> operands);
+
 struct NeededPositions {
   /// A tile may be skipped if this is false at all its positions, and at all those of its other
   /// axes. It is written for analysis, and has no users.

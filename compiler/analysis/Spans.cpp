@@ -14,8 +14,6 @@ namespace {
 
 /// Shared subexpressions could otherwise take exponential time.
 constexpr unsigned kMostStepsPerComparison = 256;
-/// Sums and small multiples of integers below this cannot wrap.
-constexpr int64_t kModerate = int64_t{1} << 60;
 
 /// A sum of values times constants, on unlimited integers.
 using Terms = llvm::SmallMapVector<Value, int64_t, 4>;
@@ -45,6 +43,12 @@ public:
     });
   }
 
+  Solution run(Value condition) {
+    solution.span = where(condition, true);
+    return solution;
+  }
+
+private:
   /// Where `condition` may equal `truth`.
   Span where(Value condition, bool truth) {
     if (auto found = known[truth].find(condition); found != known[truth].end())
@@ -54,7 +58,6 @@ public:
     return known[truth][condition] = span;
   }
 
-private:
   bool changes(Value value) const { return changing.contains(value); }
 
   Span onlyIf(Value condition) {
@@ -67,23 +70,30 @@ private:
     auto tighter = [&](Function f, Value p, Value q) {
       return p && q ? b.map(f, {p, q}) : p ? p : q;
     };
-    return {tighter(Max, x.begin, y.begin), tighter(Min, x.end, y.end)};
+    return {tighter(Max, x.begin, y.begin), tighter(Min, x.end, y.end), x.cutsFront || y.cutsFront,
+            x.cutsBack || y.cutsBack};
   }
 
   Span hull(Span x, Span y) {
+    solution.hasGaps |= (x.cutsFront && y.cutsBack) || (y.cutsFront && x.cutsBack);
+    const bool cutsFront = x.cutsFront || y.cutsFront, cutsBack = x.cutsBack || y.cutsBack;
     // An empty span must not stretch the other.
     for (Span *span : {&x, &y})
       if (span->begin && span->end) {
         Value some = b.map(Lt, {span->begin, span->end});
         *span = {b.select(some, span->begin, upper), b.select(some, span->end, lower)};
       }
-    return {b.exact(Min, {x.begin, y.begin}), b.exact(Max, {x.end, y.end})};
+    Value begin = b.exact(Min, {x.begin, y.begin}), end = b.exact(Max, {x.end, y.end});
+    return {begin, end, begin && cutsFront, end && cutsBack};
   }
 
   Span solveCondition(Value condition, bool truth) {
     if (!changes(condition)) {
       const Interval value = intervals.get(condition);
-      return onlyIf(truth ? value.hi : b.invert(value.lo));
+      const Span span = onlyIf(truth ? value.hi : b.invert(value.lo));
+      if (!span.begin && !axesOf(condition).empty())
+        solution.unsolved.push_back({condition, truth, ""});
+      return span;
     }
     if (auto broadcast = condition.getDefiningOp<BroadcastOp>())
       return where(broadcast.getInput(), truth);
@@ -107,7 +117,7 @@ private:
         span = withoutIdleEnds(solveComparison(truth ? f : negated(f), x, y));
     }
     if (!span.begin && !span.end)
-      emitRemark(condition.getLoc()) << "this condition skips no tiles: " << obstacle;
+      solution.unsolved.push_back({condition, truth, obstacle});
     return span;
   }
 
@@ -116,6 +126,8 @@ private:
       span.begin = {};
     if (span.end && ranges.get(span.end).lo >= ranges.get(upper).hi)
       span.end = {};
+    span.cutsFront = !!span.begin && span.cutsFront;
+    span.cutsBack = !!span.end && span.cutsBack;
     return span;
   }
 
@@ -139,9 +151,8 @@ private:
 
   /// A bound far outside `range`, such as a loaded i64, compares like one just outside it.
   Interval clampNear(Interval bound, IntegerRange range) {
-    constexpr IntegerRange kSafe{-kModerate, kModerate};
     for (Value *end : {&bound.lo, &bound.hi})
-      if (kSafe.contains(range) && !kSafe.contains(ranges.get(*end)))
+      if (kModerateRange.contains(range) && !kModerateRange.contains(ranges.get(*end)))
         *end = b.map(Min, {b.map(Max, {*end, b.i64(range.lo - 1)}), b.i64(range.hi + 1)});
     return bound;
   }
@@ -243,7 +254,7 @@ private:
 
   Span solveTerm(Value term, Interval allowed) {
     if (term == position)
-      return {allowed.lo, exact(Add, allowed.hi, b.i64(1))};
+      return {allowed.lo, exact(Add, allowed.hi, b.i64(1)), !!allowed.lo, !!allowed.hi};
     auto map = term.getDefiningOp<MapOp>();
     if (!map)
       return {};
@@ -273,7 +284,8 @@ private:
     Value holds = b.map(Gt, {scalar, b.i64(0)});
     const Span span =
         solve(x, f == Mul ? undoProduct(allowed, positive) : undoQuotient(allowed, positive));
-    return {b.exact(Select, {holds, span.begin, lower}), b.exact(Select, {holds, span.end, upper})};
+    return {b.exact(Select, {holds, span.begin, lower}), b.exact(Select, {holds, span.end, upper}),
+            span.cutsFront, span.cutsBack};
   }
 
   static constexpr StringLiteral kMayWrap = "its arithmetic may wrap around in 64 bits";
@@ -287,14 +299,15 @@ private:
   Value position;
   DenseSet<Value> changing;
   std::array<DenseMap<Value, Span>, 2> known;
+  Solution solution;
   StringRef obstacle;
   unsigned depth = 0, steps = 0;
 };
 
 } // namespace
 
-Span solveForPosition(Value condition, HoistingBuilder builder) {
-  return Solver(builder).where(condition, true);
+Solution solveForPosition(Value condition, HoistingBuilder builder) {
+  return Solver(builder).run(condition);
 }
 
 } // namespace attile

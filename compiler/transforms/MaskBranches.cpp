@@ -1,8 +1,6 @@
 #include "compiler/transforms/MaskBranches.h"
 
-#include "compiler/analysis/Intervals.h"
 #include "compiler/analysis/Masks.h"
-#include "dialects/tile/Builder.h"
 
 #include <mlir/IR/IRMapping.h>
 
@@ -51,7 +49,8 @@ bool isIndexArithmetic(Operation *op) {
 
 class Brancher {
 public:
-  Brancher(ForOp loop, IntegerRanges &ranges) : loop(loop), ranges(ranges) {}
+  Brancher(ForOp loop, IntegerRanges &ranges, Summary *summary)
+      : loop(loop), ranges(ranges), summary(summary) {}
 
   void run() {
     for (OnlineSoftmaxOp softmax : loop.getOps<OnlineSoftmaxOp>())
@@ -98,13 +97,17 @@ private:
   void branchAround(Operation *select) {
     Mask mask = *matchMask(select, loop);
     HoistingBuilder scalars(loop, select, ranges);
-    Intervals intervals(scalars);
+    Intervals closedForms(scalars);
+    std::optional<TableIntervals> tables;
+    if (summary && summary->hasRoomForFlag())
+      tables.emplace(summary->intervalsAt(select));
     SmallVector<Requirement> decided, undecided;
-    Value keepsAll = scalars.boolean(true);
+    Value keepsAll = scalars.boolean(true), flagged = keepsAll;
     for (const Requirement part : mergeRun(mask)) {
       Value holds = isWholeTile.lookup(part.condition);
+      const bool isFlagged = !holds && tables && summary->covers(part.condition);
       if (!holds) {
-        const Interval value = intervals.get(part.condition);
+        const Interval value = (isFlagged ? *tables : closedForms).get(part.condition);
         holds = part.truth ? value.lo : scalars.invert(value.hi);
       }
       if (integerOf(holds) == 0) {
@@ -113,12 +116,15 @@ private:
                "it holds throughout";
         undecided.push_back(part);
       } else {
-        keepsAll = scalars.both(keepsAll, holds);
+        Value &all = isFlagged ? flagged : keepsAll;
+        all = scalars.both(all, holds);
         decided.push_back(part);
       }
     }
     if (decided.empty())
       return;
+    if (!integerOf(flagged))
+      keepsAll = scalars.both(keepsAll, summary->addFlag(flagged));
 
     tile::Builder b(select);
     Type type = select->getResult(0).getType();
@@ -128,14 +134,18 @@ private:
     scf::YieldOp::create(b, kept);
     b.setInsertionPointToStart(branch.elseBlock());
     IRMapping copies;
+    auto sinks = [&](Operation *op) {
+      return isIndexArithmetic(op) || (summary && summary->readsTable(op));
+    };
     for (Requirement &part : decided)
-      part.condition = cloneSlice(b, part.condition, copies, isIndexArithmetic);
+      part.condition = cloneSlice(b, part.condition, copies, sinks);
     scf::YieldOp::create(b, applyMask(b, decided, kept, mask.fill, type));
     select->replaceAllUsesWith(branch);
   }
 
   ForOp loop;
   IntegerRanges &ranges;
+  Summary *summary;
   /// For the condition of each tail mask, whether it keeps all.
   DenseMap<Value, Value> isWholeTile;
   DenseSet<Operation *> merged;
@@ -143,6 +153,8 @@ private:
 
 } // namespace
 
-void branchAroundMasks(ForOp loop, IntegerRanges &ranges) { Brancher(loop, ranges).run(); }
+void branchAroundMasks(ForOp loop, IntegerRanges &ranges, Summary *summary) {
+  Brancher(loop, ranges, summary).run();
+}
 
 } // namespace attile

@@ -16,6 +16,10 @@ namespace attile {
 
 namespace {
 
+/// Three of these add up within 32 bits.
+constexpr IntegerRange kSmall{-2 * kNarrowLimit, 2 * kNarrowLimit};
+constexpr unsigned kDeepestSum = 6;
+
 bool isWide(Value value) { return elementOf(value).isSignlessInteger(64); }
 
 /// Retypes values in place, in program order. Old users read a cast back to i64, which narrowed
@@ -87,8 +91,9 @@ private:
 
   /// The step past the last index and the count of steps must fit too.
   void narrowLoop(LoopLikeOpInterface loop, int64_t step) {
-    const MutableArrayRef<OpOperand> bounds =
-        loop->getOpOperands().drop_back(loop.getInits().size());
+    MutableArrayRef<OpOperand> bounds = loop->getOpOperands().drop_back(loop.getInits().size());
+    if (auto tiles = dyn_cast<ForOp>(*loop))
+      bounds = bounds.take_front(2 + tiles.getVisiting().size());
     Value index = loop->getRegion(0).getArgument(0);
     if (!isWide(index) || !allFit(loop->getOperands().take_front(bounds.size())))
       return;
@@ -140,8 +145,10 @@ private:
       return replace(map, b.constant(range.lo, map.getType()));
     if (Value chosen = ranges.chosenOperand(map))
       return replace(map, b.broadcast(chosen, axesOf(map.getType())));
-    if (isComparison(f))
+    if (isComparison(f)) {
       clampScalarSide(map);
+      compareOffsets(map);
+    }
     narrowIfAllFit(map);
     if (f == Function::FloorDiv || f == Function::Mod)
       markNonnegative(map);
@@ -164,6 +171,62 @@ private:
       tile::Builder b = after(scalar);
       side.set(b.min(b.max(scalar, range.lo - 1), range.hi + 1));
     }
+  }
+
+  /// An integer tile as `base + offsets`: a scalar, and a tile or null. Nothing wraps.
+  struct Based {
+    Value base, offsets;
+  };
+
+  /// Takes the wide scalars out of sums of positions, so that the offsets left are small.
+  std::optional<Based> rebase(tile::Builder &b, Value value, unsigned depth = 0) {
+    if (axesOf(value).empty())
+      return Based{value, {}};
+    if (kSmall.contains(ranges.get(value)))
+      return Based{b.i64(0), narrowed(value)};
+    Operation *op = value.getDefiningOp();
+    if (!isa_and_present<PositionsOp, MapOp, CastOp>(op) || depth == kDeepestSum ||
+        !isIndex(elementOf(op->getOperand(0))) || ranges.mayWrap(op))
+      return std::nullopt;
+    if (auto positions = dyn_cast<PositionsOp>(op); positions && positions.getAxis().isSized())
+      return Based{positions.getStart(), b.positions(b.i32(0), positions.getAxis())};
+    if (isa<CastOp>(op))
+      return rebase(b, op->getOperand(0), depth + 1);
+    auto map = dyn_cast<MapOp>(op);
+    if (!map || (map.getFunction() != Function::Add && map.getFunction() != Function::Sub))
+      return std::nullopt;
+    const std::optional<Based> x = rebase(b, map.getOperand(0), depth + 1),
+                               y = rebase(b, map.getOperand(1), depth + 1);
+    return x && y ? combine(b, map.getFunction(), *x, *y) : std::nullopt;
+  }
+
+  /// The sum or the difference.
+  std::optional<Based> combine(tile::Builder &b, Function f, Based x, Based y) {
+    if (!applyToRanges(f, {ranges.get(x.base), ranges.get(y.base)}))
+      return std::nullopt;
+    Value offsets = y.offsets ? b.map(f, {x.offsets ? x.offsets : b.i32(0), y.offsets}) : x.offsets;
+    if (offsets && !kSmall.contains(ranges.get(offsets)))
+      return std::nullopt;
+    Type wide = b.getI64Type();
+    return Based{b.map(f, {b.cast(x.base, wide), b.cast(y.base, wide)}), offsets};
+  }
+
+  /// Positions that start at loaded offsets, as in a ragged batch, may need more than 32 bits.
+  /// Their comparison does not: the wide parts meet in one scalar, which is clamped.
+  void compareOffsets(MapOp comparison) {
+    if (axesOf(comparison.getType()).empty() || allFit(comparison.getInputs()))
+      return;
+    tile::Builder b(comparison);
+    const std::optional<Based> x = rebase(b, comparison.getOperand(0)),
+                               y = rebase(b, comparison.getOperand(1));
+    const std::optional<Based> right =
+        x && y ? combine(b, Function::Sub, *y, {x->base, {}}) : std::nullopt;
+    if (!right)
+      return;
+    Value gap = b.min(b.max(right->base, 2 * kSmall.lo - 1), 2 * kSmall.hi + 1);
+    gap = b.cast(gap, b.getI32Type());
+    comparison->setOperands(
+        {x->offsets ? x->offsets : b.i32(0), right->offsets ? b.add(right->offsets, gap) : gap});
   }
 
   void markNonnegative(MapOp division) {

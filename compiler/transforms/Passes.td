@@ -54,7 +54,8 @@ def SkipTiles : Pass<"skip-tiles", "::mlir::func::FuncOp"> {
 
         %masked = scf.if %keepsAll -> !s { scf.yield %s } else { ... select ... }
 
-    A remark says why a mask got neither.
+    Where bounds are not enough, a summary grid lists the tiles to visit and flags those that are
+    kept whole: see docs/masks.md. A remark says why a mask got none of this.
   }];
   let dependentDialects = ["::attile::tile::TileDialect"];
 }

@@ -1,5 +1,7 @@
 // Shortens loops to the tiles that their masks may keep.
+#include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/Masks.h"
+#include "compiler/analysis/Slices.h"
 #include "compiler/analysis/Spans.h"
 #include "compiler/transforms/DeadOps.h"
 #include "compiler/transforms/MaskBranches.h"
@@ -92,26 +94,60 @@ void orderWork(ForOp loop, Span span) {
   }
 }
 
-void decline(ForOp loop, const Twine &reason) {
+std::nullopt_t decline(ForOp loop, const Twine &reason) {
   loop.getBody()->walk([&](Operation *op) {
     if (matchMask(op, loop))
       emitRemark(op->getLoc()) << "this mask skips no tiles: " << reason;
   });
+  return std::nullopt;
 }
 
-void shorten(ForOp loop, const LoopInfo &info, IntegerRanges &ranges) {
+/// Plans a summary where that may skip tiles which the bounds of `solution` do not.
+std::optional<Summary> summarize(ForOp loop, Value needed, const Solution &solution,
+                                 IntegerRanges &ranges) {
+  std::optional<Summary> summary;
+  StringRef obstacle;
+  // Without a product, a tile costs little more than its test.
+  if ((solution.hasGaps || !solution.unsolved.empty()) && contains<MmaOp>(loop) &&
+      topGridOf(loop)) {
+    summary.emplace(loop, ranges);
+    if (!summary->isPossible())
+      obstacle = "the loop's bounds are not known before the launch, so its tiles cannot be listed";
+    if (!obstacle.empty() || !summary->canRuleOut(needed, true))
+      summary.reset();
+  }
+  if (solution.hasGaps && !obstacle.empty())
+    emitRemark(loop.getLoc()) << "this loop also visits the gaps in its mask: " << obstacle;
+
+  bool helps = summary && solution.hasGaps;
+  for (const auto &[condition, truth, reason] : solution.unsolved) {
+    if (summary && summary->canRuleOut(condition, truth))
+      helps = true;
+    else if (!reason.empty())
+      emitRemark(condition.getLoc())
+          << "this condition skips no tiles: " << (obstacle.empty() ? reason : obstacle);
+  }
+  if (!helps)
+    return std::nullopt;
+  summary->listOnly(needed);
+  return summary;
+}
+
+/// Gives the loop its bounds, and the plan of a summary if it needs one too.
+std::optional<Summary> shorten(ForOp loop, const LoopInfo &info, IntegerRanges &ranges) {
   if (!info.isReduction())
     return decline(loop, "the loop is a scan, because it " + info.scanReason);
   const HoistingBuilder b(loop, loop.getBody()->getTerminator(), ranges);
   const NeededPositions needed = findNeededPositions(info, b);
   if (integerOf(needed.condition) == 1)
     return decline(loop, needed.obstacle);
-  const Span span = solveForPosition(needed.condition, b);
-  if (!span.begin && !span.end)
-    return;
-  if (failed(visitOnly(span, b)))
-    return decline(loop, "counting the loop's tiles may wrap around in 64 bits");
-  orderWork(loop, span);
+  const Solution solution = solveForPosition(needed.condition, b);
+  if (solution.span.begin || solution.span.end) {
+    if (failed(visitOnly(solution.span, b)))
+      return decline(loop, "counting the loop's tiles may wrap around in 64 bits");
+    orderWork(loop, solution.span);
+  }
+  return summarize(loop, needed.condition, solution, ranges);
 }
 
 struct SkipTiles : impl::SkipTilesBase<SkipTiles> {
@@ -125,9 +161,11 @@ struct SkipTiles : impl::SkipTilesBase<SkipTiles> {
       const LoopInfo info = classifyLoop(loop);
       hoistScalars(loop, info.isReduction());
       IntegerRanges ranges(getOperation());
-      if (loop.getVisiting().empty())
-        shorten(loop, info, ranges);
-      branchAroundMasks(loop, ranges);
+      std::optional<Summary> summary =
+          loop.getVisiting().empty() ? shorten(loop, info, ranges) : std::nullopt;
+      branchAroundMasks(loop, ranges, summary ? &*summary : nullptr);
+      if (summary)
+        summary->emit();
       // Leftovers would look like readers and masks to the loops around this one.
       eraseDeadOps(loop);
     }

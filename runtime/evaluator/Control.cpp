@@ -1,5 +1,6 @@
 // Branches, loops, and the softmaxes that span a loop.
 #include "runtime/evaluator/Interpreter.h"
+#include "runtime/evaluator/Memory.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -57,10 +58,19 @@ LogicalResult Interpreter::forEachStep(LoopLikeOpInterface loop,
     end = to;
   }
   const bool backward = tiles && tiles.getBackward();
-  for (uint64_t step = 0; step < end - first; ++step)
-    if (failed(enter(loop->getRegion(0).front(), axis, range,
-                     backward ? end - 1 - step : first + step, use)))
+  for (uint64_t step = 0; step < end - first; ++step) {
+    uint64_t number = backward ? end - 1 - step : first + step;
+    if (tiles && tiles.getTable()) {
+      const Tensor &table = tensorOf(tiles.getTable());
+      Arrays place = get(tiles.getRow());
+      place.emplace_back(static_cast<int64_t>(number));
+      number = *load(table, locate(table.shape, table.strides, place, {})).data<int64_t>();
+      if (number >= range.count())
+        return fail(loop, "this loop visits tiles that do not exist");
+    }
+    if (failed(enter(loop->getRegion(0).front(), axis, range, number, use)))
       return failure();
+  }
   return success();
 }
 

@@ -32,6 +32,31 @@ TEST(IntegerRanges, HoldEveryResultOfEveryFunction) {
     }
 }
 
+TEST(NarrowIntegers, ComparesPositionsNearTheEndsOf32Bits) {
+  const char *source = R"(
+    @kernel
+    def f(ends):
+        out = zeros((20, 20), i32)
+        for _ in grid(1):
+            rows, keys, shift = ends[0], ends[1], ends[2] - ends[3]
+            for i in grid(tiles(rows, rows + 20, size=8)):
+                for j in tiles(keys, keys + 20, size=16):
+                    out[i - rows, j - keys] = (j - keys <= i - rows + shift) + 2 * (j > i) + 4 * (shift == j)
+        return out
+  )";
+  for (int seed = 0; seed < 40; ++seed) {
+    RandomIndices random(seed);
+    const Tensor ends({4}, ElementType::I32, [&](Index) {
+      return random.oneOf({0, 0, INT32_MAX - 9, INT32_MIN}) + random.between(0, 9);
+    });
+    const Outcome after = runSource(source, {ends}, {.pipeline = "func.func(narrow-integers)"});
+    ASSERT_TRUE(isClose(after[0], [&](Index at) {
+      const double i = ends(0) + at[0], j = ends(1) + at[1], shift = ends(2) - ends(3);
+      return (at[1] <= at[0] + shift) + 2 * (j > i) + 4 * (shift == j);
+    })) << after.ir;
+  }
+}
+
 TEST(NarrowIntegers, KeepsTheValueOfRandomExpressions) {
   int narrowed = 0;
   constexpr int kTrials = 300;

@@ -66,6 +66,21 @@ public:
     return fmt::format("({} {} {})", x, oneOf({"<", "<=", ">", ">=", "==", "<", ">=", "!="}), y);
   }
 
+  /// Also loads `steps`, a rising table, and `m`, a mask of rank 3, and uses the scalar `h`.
+  std::string tableMask(int64_t depth) {
+    if (depth > 0) {
+      const std::string x = tableMask(depth - 1), y = between(0, 1) ? tableMask(0) : mask(0);
+      return format(oneOf({"({} and {})", "({} and {})", "({} or {})", "(not {} and {})"}), x, y);
+    }
+    const std::string x = monotone("i", between(0, 1)), y = monotone("j", between(0, 1));
+    return format(
+        oneOf({"(steps[{}] == steps[{}])", "(steps[{} + h] - steps[{}] < 2)",
+               "({1} >= steps[{0}] * a)", "(wide[{}] + steps[{}] > b)", "(steps[{} - {}] > 0)",
+               "m[h % m.shape[0], {}, {}]", "m[minimum(h, a), {} // 3, {} // b]",
+               "m[h // 2, steps[{}], steps[{}]]", "({} < a or {} % 32 < 9)", "(small[{1}] < h)"}),
+        x, y);
+  }
+
 private:
   static std::string format(const char *form, const std::string &x, const std::string &y) {
     return fmt::format(fmt::runtime(form), x, y);

@@ -45,7 +45,13 @@ void addSkippingAndCounting(mlir::OpPassManager &passes) {
 struct UsualMask {
   std::string name, source;
   std::function<bool(int64_t i, int64_t j, int64_t shift, int64_t w)> keeps;
+  bool needsSummary = false;
 };
+
+/// The tables that masks may load. Documents have `w` positions each.
+int64_t documentOf(int64_t position, int64_t w) { return position / w; }
+bool keepsBlock(int64_t row, int64_t column) { return (row * 5 + column * 3) % 7 < 3; }
+bool keepsPair(int64_t i, int64_t j) { return keepsBlock(i / 13, j / 40) && i + j != 50; }
 
 class Tightness : public testing::TestWithParam<UsualMask> {};
 
@@ -54,23 +60,30 @@ class Tightness : public testing::TestWithParam<UsualMask> {};
 TEST_P(Tightness, VisitsOnlyKeptTilesAndMasksOnlyEdges) {
   const std::string source = fmt::format(R"(
     @kernel
-    def f(visits, x, lengths, w):
+    def f(visits, x, lengths, w, doc, keep, m):
         M, N = x.shape
         out = empty((M,), f32)
         for i in grid(tiles(M, size={})):
+            acc = 0.0
             for j in tiles(N, size={}):
-                p, lse = online_softmax(where({}, x[i, j], -inf), over=j)
-            out[i] = lse
+                p, _ = online_softmax(where({}, x[i, j], -inf), over=j)
+                acc += mma(p, x[0, j], over=j)
+            out[i] = acc
         return out
   )",
                                          kRows, kColumns, GetParam().source);
   for (const auto [m, n] : {std::pair(64, 64), {61, 99}, {99, 35}, {1, 70}})
     for (const int64_t w : {1, 16, 17, 43}) {
       const Tensor visits({m, n}, I32, [](Index) { return 0; });
-      const Outcome outcome = runSource(
-          source, {visits, Tensor::random({m, n}, F32, 0), Tensor::of({1}, I64, {1. * w}), w},
-          {.passes = addSkippingAndCounting});
+      const Outcome outcome =
+          runSource(source,
+                    {visits, Tensor::random({m, n}, F32, 0), Tensor::of({1}, I64, {1. * w}), w,
+                     Tensor({99}, I64, [&](Index at) { return documentOf(at[0], w); }),
+                     Tensor({25, 25}, F32, [](Index at) { return keepsBlock(at[0], at[1]); }),
+                     Tensor({m, n}, Bool, [](Index at) { return keepsPair(at[0], at[1]); })},
+                    {.passes = addSkippingAndCounting});
       ASSERT_EQ(outcome.error, "");
+      ASSERT_EQ(outcome.ir.find("through") != std::string::npos, GetParam().needsSummary);
       for (int64_t row = 0; row < m; row += kRows)
         for (int64_t column = 0; column < n; column += kColumns) {
           bool some = false, all = true;
@@ -107,7 +120,34 @@ INSTANTIATE_TEST_SUITE_P(
          [](auto i, auto j, auto, auto) { return 3 * j + 2 <= 2 * i; }},
         {"length", "j < lengths[0]", [](auto, auto j, auto, auto w) { return j < w; }},
         {"optional", "w < 17 or j <= i",
-         [](auto i, auto j, auto, auto w) { return w < 17 || j <= i; }}}),
+         [](auto i, auto j, auto, auto w) { return w < 17 || j <= i; }},
+        {"bidirectional_prefix", "j <= i or (i < 32 and j < 32)",
+         [](auto i, auto j, auto, auto) { return j <= i || (i < 32 && j < 32); }},
+        {"global_tokens", "i < 8 or j < 16 or abs(i - j) < w",
+         [](auto i, auto j, auto, auto w) { return i < 8 || j < 16 || std::abs(i - j) < w; }, true},
+        {"summary_columns", "j % 48 < 20", [](auto, auto j, auto, auto) { return j % 48 < 20; },
+         true},
+        {"neighbourhood", "abs(i // 32 - j // 32) <= 1 and abs(i % 32 - j % 32) <= w",
+         [](auto i, auto j, auto, auto w) {
+           return std::abs(i / 32 - j / 32) <= 1 && std::abs(i % 32 - j % 32) <= w;
+         },
+         true},
+        {"document", "doc[i] == doc[j] and j <= i",
+         [](auto i, auto j, auto,
+            auto w) { return documentOf(i, w) == documentOf(j, w) && j <= i; },
+         true},
+        {"near_documents", "abs(doc[i] - doc[j]) <= 1",
+         [](auto i, auto j, auto,
+            auto w) { return std::abs(documentOf(i, w) - documentOf(j, w)) <= 1; },
+         true},
+        {"start", "j >= doc[i] * w",
+         [](auto i, auto j, auto, auto w) { return j >= documentOf(i, w) * w; }, true},
+        {"rows", "doc[i] % 2 == 0 and j <= i",
+         [](auto i, auto j, auto, auto w) { return documentOf(i, w) % 2 == 0 && j <= i; }, true},
+        {"block_table", "keep[i // 16, j // 12] > 0",
+         [](auto i, auto j, auto, auto) { return keepsBlock(i / 16, j / 12); }, true},
+        {"tensor", "m[i, j] and j <= i",
+         [](auto i, auto j, auto, auto) { return keepsPair(i, j) && j <= i; }, true}}),
     [](const auto &info) { return info.param.name; });
 
 TEST(SkipTiles, KeepsTheResultsOfRandomMasks) {
@@ -174,6 +214,82 @@ TEST(SkipTiles, KeepsTheResultsOfRandomMasks) {
     shortened += after.ir.find("visiting") != std::string::npos;
   }
   EXPECT_GT(shortened, kTrials / 4);
+}
+
+TEST(SkipTiles, KeepsTheResultsOfRandomMasksWithSummaries) {
+  int summarized = 0;
+  constexpr int kTrials = 240;
+  for (int seed = 0; seed < kTrials; ++seed) {
+    RandomIndices random(seed);
+    const std::string c = random.tableMask(random.between(0, 2)), d = random.tableMask(0);
+    const int64_t size = random.oneOf({4, 8, 8, 24});
+    const std::string source = fmt::format(
+        R"(
+      @kernel
+      def f(x, small, wide, steps, m, a, b):
+          M, N = x.shape
+          out = empty((3, M), f32)
+          for h, i in grid(3, tiles(M, size={0})):
+              acc = 0.0
+              for j in tiles({1}, size={0}):
+                  c = {2} and i + j > -99
+                  d = {3} and i + j > -99
+                  p, _ = online_softmax({4}, over=j)
+                  acc += mma({5}, x[0, j], over=j)
+              out[h, i] = acc
+          return out
+    )",
+        size, random.oneOf({"N", "N", "-11, N", "3, 300"}), c, d,
+        random.oneOf({"where(c, x[i, j], -inf)", "where(c, x[i, j], -inf)",
+                      "where(d, -inf, where(c, x[i, j], -inf))",
+                      "where(c, x[i, j], where(d, 1.0, -inf))"}),
+        random.oneOf({"p", "p", "where(d, p, 0.0)"}));
+    const int64_t run = random.between(1, 20);
+    const std::vector<Input> inputs{
+        Tensor::random({random.between(1, 40), random.between(1, 50)}, F32, seed),
+        random.table(I32),
+        random.table(I64),
+        Tensor({45}, I64, [&](Index at) { return at[0] / run; }),
+        Tensor({random.oneOf({1, 2}), 40, 45}, Bool,
+               [&](Index at) { return keepsBlock(at[0] + at[1] / run, at[2] / run); }),
+        random.number(),
+        random.number()};
+    const Outcome before = runSource(source, inputs);
+    const Outcome after = runSource(
+        source, inputs,
+        {.passes = addSkipping, .pipeline = seed % 3 ? "" : "func.func(narrow-integers)"});
+    ASSERT_EQ(before.error + after.error, "") << source;
+    ASSERT_TRUE(isClose(after[0], before[0], 1e-5)) << seed << source << after.ir;
+    summarized += after.ir.find("through") != std::string::npos;
+  }
+  EXPECT_GT(summarized, kTrials / 2);
+}
+
+TEST(SkipTiles, ReadsTablesAsTheLoopWouldSeeThem) {
+  // Either an earlier grid fills the table, or each point of the loop's own grid does.
+  for (const bool isEarlier : {true, false}) {
+    const std::string source =
+        fmt::format(R"(
+      @kernel
+      def f(x):
+          M, N = x.shape
+          out, start = empty((M,), f32), full((M,), 99, i32)
+          for r in grid(tiles(M, size=8)):
+              {}
+          for i in grid(tiles(M, size=8)):
+              {}
+              acc = 0.0
+              for j in tiles(N, size=8):
+                  acc += mma(where(j >= start[i], x[i, j], 0.0), x[0, j], over=j)
+              out[i] = acc
+          return out
+    )",
+                    isEarlier ? "start[r] = r" : "pass", isEarlier ? "pass" : "start[i] = i");
+    const Outcome outcome = runSource(source, {Tensor({30, 30}, F32, [](Index) { return 1; })},
+                                      {.passes = addSkipping});
+    EXPECT_TRUE(isClose(outcome[0], [](Index at) { return 30 - at[0]; }));
+    EXPECT_EQ(outcome.ir.find("through") != std::string::npos, isEarlier);
+  }
 }
 
 TEST(SkipTiles, FollowsRaggedBoundsBranchesAndProducts) {
