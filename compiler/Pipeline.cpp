@@ -44,6 +44,7 @@ void addFusePasses(OpPassManager &passes, const Schedule &schedule) {
   kernel.addPass(createApplySchedule({schedule.str()}));
   // Skip before fusing, which hides the softmax whose mask it looks for.
   kernel.addPass(createSkipTiles());
+  kernel.addPass(createCheapenScores());
   kernel.addPass(createTensorizeSoftmax());
   kernel.addPass(createFuseSoftmax());
   kernel.addPass(createSimplify());
@@ -60,6 +61,7 @@ void addSchedulePasses(OpPassManager &passes, const Schedule &schedule, const Ta
   kernel.addPass(createHoistInvariants());
   kernel.addPass(createCSEPass());
   kernel.addPass(createFormBlocks());
+  kernel.addPass(createShareDiagonals());
   kernel.addPass(createRouteProducts());
   kernel.addPass(createOrderAccesses());
   kernel.addPass(createExpandSums());

@@ -24,22 +24,17 @@ struct Slot {
 } // namespace
 
 /// Gives the slot at a cursor and the parity of the lap that it is on, and moves the cursor on
-/// unless this is a `peek`. A cursor counts through two laps.
+/// unless this is a `peek`.
 static std::pair<Slot, Value> advance(Emitter &b, Value ring, Value cursor, bool peek = false) {
   auto op = ring.getDefiningOp<RingOp>();
   const int64_t slots = op.getType().getSlots();
+  // The slot is in the low bits, and the parity in the bit above them.
+  const auto lap = static_cast<int64_t>(llvm::PowerOf2Ceil(slots));
   Value count = LLVM::LoadOp::create(b, b.getI32Type(), cursor), next = b.add(count, 1);
-  Value slot, parity;
-  if (llvm::isPowerOf2_64(slots)) {
-    next = b.rem(next, 2 * slots);
-    slot = b.rem(count, slots);
-    parity = b.div(count, slots);
-  } else {
-    next = LLVM::SelectOp::create(b, b.equals(next, 2 * slots), b.i32(0), next);
-    Value second = LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::uge, count, b.i32(slots));
-    slot = LLVM::SelectOp::create(b, second, b.add(count, -slots), count);
-    parity = LLVM::ZExtOp::create(b, b.getI32Type(), second);
-  }
+  Value slot = b.rem(count, lap), parity = b.rem(b.div(count, lap), 2);
+  if (slots != lap)
+    next = LLVM::SelectOp::create(b, b.equals(slot, slots - 1), b.add(next, lap - slots), next);
+  next = b.rem(next, 2 * lap);
   if (!peek)
     LLVM::StoreOp::create(b, next, cursor);
   return {Slot(b, op, slot), parity};

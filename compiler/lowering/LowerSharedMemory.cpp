@@ -30,13 +30,18 @@ namespace {
 struct Placement {
   Placement(Emitter &b, BufferType buffer, Value address, Type tile, Value missing = {})
       : b(b), buffer(buffer), address(address), registers(tile),
-        element(elementOf(tile).isInteger(1) ? b.getI8Type() : registerType(elementOf(tile))) {
+        element(storedType(b, tile)) {
     for (AxisAttr stored : buffer.getAxes()) {
       axes.push_back(findAxis(tile, stored.getName()));
       firsts.push_back(axes.back() ? b.firstPosition(axes.back()) : missing);
     }
     if (axes.back())
       length = std::gcd(runOf(axes.back()), 16 / buffer.getElementBytes());
+  }
+
+  /// Booleans are kept as bytes.
+  static Type storedType(Emitter &b, Type tile) {
+    return elementOf(tile).isInteger(1) ? b.getI8Type() : registerType(elementOf(tile));
   }
 
   SmallVector<int64_t> runs() const { return registers.runs(axes.back(), length); }
@@ -55,7 +60,6 @@ struct Placement {
   BufferType buffer;
   Value address;
   Registers registers;
-  /// Booleans are kept as bytes.
   Type element;
   Axes axes;
   Values firsts;
@@ -64,24 +68,54 @@ struct Placement {
 
 } // namespace
 
+static void write(Emitter &b, const Fragment &input, BufferType buffer, Value address) {
+  const Placement place(b, buffer, address, input.type);
+  for (const int64_t first : place.runs()) {
+    Values run = input.run(first, place.axes.back(), place.length);
+    for (Value &value : run)
+      value = emitCast(b, value, value.getType(), place.element);
+    LLVM::StoreOp::create(b, run.size() > 1 ? b.pack(run) : run[0], place.pointer(first),
+                          place.runBytes());
+  }
+}
+
 static Values lowerStage(Emitter &b, StageOp op, Operands<StageOp> operands) {
   const Fragment input(b, op.getInput().getType(), operands.getInput());
   Value address = b.add(b.thread.shared, op.getOffset());
-  const Placement place(b, op.getType(), address, input.type);
   b.syncWorkers();
-  b.when(b.isOwner(axesOf(input.type)), [&] {
-    for (const int64_t first : place.runs()) {
-      Values run = input.run(first, place.axes.back(), place.length);
-      for (Value &value : run)
-        value = emitCast(b, value, value.getType(), place.element);
-      LLVM::StoreOp::create(b, run.size() > 1 ? b.pack(run) : run[0], place.pointer(first),
-                            place.runBytes());
-    }
-  });
+  b.when(b.isOwner(axesOf(input.type)), [&] { write(b, input, op.getType(), address); });
   if (op.getType().getSwizzle())
     b.fenceAsync();
   b.syncWorkers();
   return {address, b.i32(0)};
+}
+
+static Values lowerDiagonals(Emitter &b, DiagonalsOp op, Operands<DiagonalsOp> operands) {
+  BufferType buffer = op.getBuffer();
+  Value address = b.add(b.thread.shared, op.getOffset());
+  b.syncWarp();
+  write(b, Fragment(b, op.getLine().getType(), operands.getLine()), buffer, address);
+  b.syncWarp();
+
+  Fragment result(op.getType());
+  const auto [rows, columns] = *Accumulator::match(result.type);
+  Value row = b.rem(b.firstPosition(rows), DiagonalsOp::kRows);
+  Value first = b.add(b.firstPosition(columns), b.add(b.mul(row, -1), DiagonalsOp::kRows - 1));
+  address = b.add(address, offsetIn(b, buffer, {b.div(b.thread.index, kWarpThreads), first}));
+  Type stored = Placement::storedType(b, result.type), held = registerType(elementOf(result.type));
+  // A thread's rows share most of their diagonals.
+  DenseMap<int64_t, Value> diagonals;
+  for (const int64_t element : result.registers.all()) {
+    const int64_t diagonal = offsetOf(columns, result.registers.along(columns, element)) -
+                             offsetOf(rows, result.registers.along(rows, element));
+    Value &value = diagonals[diagonal];
+    if (!value) {
+      Value pointer = b.sharedPointer(b.add(address, diagonal * buffer.getElementBytes()));
+      value = emitCast(b, LLVM::LoadOp::create(b, stored, pointer), stored, held);
+    }
+    result.elements[element] = value;
+  }
+  return result.carried(b);
 }
 
 /// Where this lane points when its warp moves the 16 by 16 elements from `row` and `column` on.
@@ -192,6 +226,7 @@ static void lowerDrain(Emitter &b, DrainOp, Operands<DrainOp>) {
 
 void addSharedMemoryPatterns(Patterns &patterns) {
   patterns.add(lowerStage);
+  patterns.add(lowerDiagonals);
   patterns.add(lowerRead);
   patterns.add(lowerSend);
   patterns.add(lowerDrain);

@@ -15,7 +15,10 @@ constexpr int64_t kFetchedBytesPerCycle = 48;
 constexpr double kTurnCycles = 60, kLatencyCycles = 200, kPointCycles = 700;
 /// Addresses, counters and the state of rows.
 constexpr int64_t kSpareRegisters = 26;
-constexpr int64_t kBarrierBytes = 512;
+/// Barriers and messages.
+constexpr int64_t kSmallBytes = 512;
+/// One warp's line of diagonals.
+constexpr int64_t kLineBytes = 768;
 
 static bool isFetchable(Value value) {
   auto load = value.getDefiningOp<LoadOp>();
@@ -28,7 +31,7 @@ static bool dependsOn(Value value, ForOp loop) {
 
 CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &schedule)
     : grid(grid), axes(axes), schedule(schedule),
-      threads(schedule.warpgroups * warp::kWarpgroupThreads), shared(kBarrierBytes) {
+      threads(schedule.warpgroups * warp::kWarpgroupThreads), shared(kSmallBytes) {
   if (schedule.cores)
     for (const Product &product : axes.products()) {
       addProduct(product);
@@ -41,6 +44,16 @@ CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &sche
     if (auto product = dyn_cast<MmaOp>(op); product && !counted.contains(product))
       for (Value operand : {product.getLhs(), product.getRhs()})
         shared += elementsOf(operand.getType()) * elementOf(operand).getIntOrFloatBitWidth() / 8;
+    if (auto load = dyn_cast<LoadOp>(op); load && schedule.cores && axes.isSideTile(load) &&
+        llvm::all_of(load.getSubscripts(), [](Value it) { return axesOf(it).size() < 2; })) {
+      const int64_t bytes = elementsOf(load.getType()) * elementOf(load.getType()).getIntOrFloatBitWidth() / 8;
+      shared += isFetchable(load) ? schedule.stages * bytes : 0;
+      steps[op->getParentOp()].registers += bytes / 8 / threads;
+    }
+    // Floats made from integers over both axes are most likely shared along diagonals.
+    if (isa<CastOp, LoadOp>(op) && schedule.cores && axes.isLikeAccumulator(op->getResult(0).getType()) &&
+        llvm::any_of(op->getOperandTypes(), [](Type it) { return isIndex(elementOf(it)) && axesOf(it).size() == 2; }))
+      shared += kLineBytes * threads / warp::kWarpThreads;
     if (isa<StoreOp>(op) && schedule.send) {
       const Axes stored = unionOfAxes(op->getOperandTypes());
       if (stored.size() == 2)
@@ -107,6 +120,7 @@ void CostModel::addProduct(const Product &product) {
     addOperand(product.lhs, product.depth, /*ones=*/false, loop);
   addOperand(product.rhs, product.depth, ones, loop);
 
+  widest = std::max(widest, std::min(columns, warp::kMmaMaxColumns));
   Step &step = steps[loop];
   const bool joinsAnother = llvm::any_of(op->getUsers(), [&](Operation *user) {
     return isa<MapOp>(user) && cast<MapOp>(user).getFunction() == Function::Add &&
@@ -125,6 +139,10 @@ int64_t CostModel::registers() const {
   int64_t passing = 0;
   for (const auto &[loop, step] : steps)
     passing = std::max(passing, step.registers);
+  // The assembler fits each instruction into the registers that a thread starts with.
+  const int64_t atLaunch = (schedule.registers() * schedule.warpgroups + schedule.producerRegisters()) / (schedule.warpgroups + 1);
+  if (schedule.hasProducers() && widest / 2 + kSpareRegisters > atLaunch)
+    return INT64_MAX;
   return heldRegisters + passing + kSpareRegisters;
 }
 

@@ -38,6 +38,8 @@ private:
   const GridAxes &axes;
   const GridSchedule &schedule;
   int64_t threads, heldRegisters = 0, shared = 0;
+  /// The columns of the widest tensor-core instruction.
+  int64_t widest = 0;
   llvm::MapVector<mlir::Operation *, Step> steps;
   llvm::DenseSet<mlir::Value> counted;
 };

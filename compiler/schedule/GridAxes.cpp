@@ -61,6 +61,18 @@ bool GridAxes::hasRowsInQuads(OnlineSoftmaxOp softmax) const {
          });
 }
 
+bool GridAxes::isLikeAccumulator(Type type) const {
+  return llvm::any_of(products(), [&](const Product &product) {
+    return llvm::equal(axesOf(type), axesOf(MmaOp(product.op).getType()));
+  });
+}
+
+bool GridAxes::isSideTile(LoadOp load) const {
+  Type element = elementOf(load.getType());
+  return (element.isF32() || element.isF16() || element.isBF16()) && isa<ForOp>(load->getParentOp()) &&
+         isLikeAccumulator(load.getType()) && llvm::none_of(load->getUsers(), llvm::IsaPred<MmaOp>);
+}
+
 bool GridAxes::canCut(StringAttr name) const {
   GridOp innermost = innermostGridOf(grid);
   auto forbids = [&](Operation *op) {
@@ -84,8 +96,9 @@ warp::BufferType operandBuffer(AxisAttr rows, AxisAttr columns, Type element, bo
   // A sum stops at the last column, so there a wider panel may be left partly unused.
   const int64_t width = columns.getSize();
   const int64_t rounded = sumsColumns && width > 16 ? llvm::alignTo(width, 32) : width;
-  const int64_t panel = std::max<int64_t>(std::gcd(rounded, 64), 16);
-  return warp::BufferType::get(element.getContext(), {rows, columns}, element, 2 * panel, ones);
+  const int64_t bytes = rounded * element.getIntOrFloatBitWidth() / 8;
+  const int64_t swizzle = std::max<int64_t>(std::gcd(bytes, 128), 32);
+  return warp::BufferType::get(element.getContext(), {rows, columns}, element, swizzle, ones);
 }
 
 } // namespace attile

@@ -44,6 +44,11 @@ public:
   /// Whether the rows of `softmax` will each lie in one quad of threads.
   bool hasRowsInQuads(tile::OnlineSoftmaxOp softmax) const;
 
+  /// Whether a tile has the axes of some product's result.
+  bool isLikeAccumulator(mlir::Type type) const;
+  /// Whether a loop loads these floats beside a product's result, as it does a dense bias.
+  bool isSideTile(tile::LoadOp load) const;
+
   /// Whether a whole axis may be cut into separate grid points, which repeat the rest of the work.
   bool canCut(mlir::StringAttr name) const;
 

@@ -21,11 +21,19 @@ def FormBlocks : SchedulePass<"form-blocks"> {
   let summary = "Puts each top-level grid in a `warp.block`, and gives its assertions a fault word";
 }
 
+def ShareDiagonals : SchedulePass<"share-diagonals"> {
+  let summary = "Computes what depends only on `column - row` once for each diagonal";
+  let description = [{
+    A relative-position bias, from a table or a formula, then costs a read of shared memory.
+  }];
+}
+
 def RouteProducts : SchedulePass<"route-products"> {
   let summary = "Moves products to the tensor cores, and picks each operand's way there";
   let description = [{
     A box of a tensor streams through a ring; a left operand may stay in registers; anything else
-    is staged. Accumulators that are stored as a box go out through the copy engine.
+    is staged. A box that a loop loads beside an accumulator, such as a bias, streams too.
+    Accumulators that are stored as a box go out through the copy engine.
   }];
 }
 

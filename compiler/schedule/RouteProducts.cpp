@@ -33,6 +33,7 @@ public:
 
   void run() {
     block.walk([&](StoreOp store) { send(store); });
+    block.walk([&](LoadOp load) { streamSideTile(load); });
     for (const Product &product : axes.products())
       if (!replaced.contains(product.op))
         route(product);
@@ -55,7 +56,7 @@ private:
     StringRef why;
     std::optional<Box> box = schedule.stages ? Box::ofLoad(value, ranges, why) : std::nullopt;
     if (!why.empty())
-      emitRemark(value.getLoc(), "the copy engine cannot fetch this operand: ") << why;
+      emitRemark(value.getLoc(), "the copy engine cannot fetch this tile: ") << why;
     return box;
   }
 
@@ -96,6 +97,17 @@ private:
       buffer = box ? stream(*box, type, slots, b) : warp::StageOp::create(b, type, value);
     }
     return buffer;
+  }
+
+  void streamSideTile(LoadOp load) {
+    auto isMasked = [](Operation *user) { return user->getNumResults() == 1 && Tail::match(user->getResult(0), 0.F); };
+    std::optional<Box> box = axes.isSideTile(load) && llvm::none_of(load->getUsers(), isMasked) ? boxOf(load) : std::nullopt;
+    if (!box)
+      return;
+    tile::Builder b(load);
+    auto type = operandBuffer(box->rows(), box->columns(), elementOf(load.getType()), false);
+    Value buffer = buffers[{load, type}] = stream(*box, type, schedule.stages, b);
+    load.replaceAllUsesWith(warp::ReadOp::create(b, load.getType(), buffer, Value()).getResult());
   }
 
   /// The axis along which the load behind `value` is contiguous, or null.

@@ -70,6 +70,13 @@ def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
   let description = [{ Scalars also leave grids: all of them, if the host can compute them. }];
 }
 
+def CheapenScores : Pass<"cheapen-scores", "::mlir::func::FuncOp"> {
+  let summary = "Spends fewer instructions on each score of a softmax, changing only its rounding";
+  let description = [{
+    Fuses products into sums, merges scalar factors, and uses the GPU's own `tanh`.
+  }];
+}
+
 def TensorizeSoftmax : Pass<"tensorize-softmax", "::mlir::func::FuncOp"> {
   let summary = "Fuses a softmax with its row sums on the tensor cores, speculating on the maximum";
   let description = [{

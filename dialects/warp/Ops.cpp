@@ -29,6 +29,13 @@ LogicalResult ReadOp::verify() {
   return success();
 }
 
+BufferType DiagonalsOp::getBuffer() {
+  // A line is longer than the warps are many.
+  tile::Axes axes = llvm::map_to_vector<4>(tile::axesOf(getLine()), withoutLayout);
+  std::ranges::sort(axes, {}, &AxisAttr::getSize);
+  return BufferType::get(getContext(), axes, tile::elementOf(getLine()), /*swizzle=*/0, false);
+}
+
 LogicalResult MmaOp::verify() {
   BufferType rhs = getRhs().getType();
   ArrayRef<Type> accumulators = getType().getTiles();

@@ -117,6 +117,25 @@ def Warp_ReadOp : Warp_Op<"read", [MemoryEffects<[MemRead]>]> {
   let hasVerifier = 1;
 }
 
+def Warp_DiagonalsOp : Warp_Op<"diagonals"> {
+  let summary = "Spreads a line of values along the diagonals of an accumulator";
+  let description = [{
+    `line` has an element of its first axis for each warp. Row `r` of a warp's 16 gets, in column
+    `c`, element `c - r + 15` of that warp's line. Each warp has shared memory of its own for this,
+    so no barrier is needed.
+  }];
+  let arguments = (ins Tile_TileType:$line, Warp_Offset:$offset);
+  let results = (outs Tile_TileType:$result);
+  let assemblyFormat = [{
+    $line (`at` $offset^)? attr-dict `:` qualified(type($line)) `->` qualified(type($result))
+  }];
+  let extraClassDeclaration = [{
+    static constexpr int64_t kRows = 16;
+    /// Where the line passes through, with the warps' axis first.
+    BufferType getBuffer();
+  }];
+}
+
 def Warp_RingOp : Warp_Op<"ring"> {
   let summary = "Sets up a ring; a `warp.sync` must follow before it is used";
   let description = [{
