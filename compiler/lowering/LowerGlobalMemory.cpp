@@ -100,12 +100,15 @@ struct Words {
   }
   /// There are no 8-bit registers.
   Type registerType(Emitter &b) const { return b.getIntegerType(std::max<int64_t>(bits, 16)); }
+  /// Booleans are kept as bytes.
+  static Type storedType(Emitter &b, Type type) { return type.isInteger(1) ? b.getI8Type() : type; }
 
   Values split(Emitter &b, ValueRange elements) const {
     Type word = b.getIntegerType(bits);
-    Value all = elements.size() > 1 ? b.pack(elements) : elements.front();
-    if (all.getType().isInteger(1))
-      all = emitCast(b, all, all.getType(), word);
+    const Values stored = llvm::map_to_vector(elements, [&](Value it) {
+      return emitCast(b, it, it.getType(), storedType(b, it.getType()));
+    });
+    Value all = stored.size() > 1 ? b.pack(stored) : stored.front();
     if (count > 1)
       return b.unpack(b.bitcast(all, VectorType::get(count, word)));
     return {emitCast(b, b.bitcast(all, word), word, registerType(b))};
@@ -114,10 +117,11 @@ struct Words {
   Values join(Emitter &b, ValueRange words, Type element, int64_t length) const {
     Value all =
         count > 1 ? b.pack(words) : emitCast(b, words[0], registerType(b), b.getIntegerType(bits));
-    if (length > 1)
-      return b.unpack(b.bitcast(all, VectorType::get(length, element)));
-    return {element.isInteger(1) ? emitCast(b, all, all.getType(), element)
-                                 : b.bitcast(all, element)};
+    Type stored = storedType(b, element);
+    const Values elements = length > 1 ? b.unpack(b.bitcast(all, VectorType::get(length, stored)))
+                                       : Values{b.bitcast(all, stored)};
+    return llvm::map_to_vector(elements,
+                               [&](Value it) { return emitCast(b, it, stored, element); });
   }
 
   int64_t count, bits;

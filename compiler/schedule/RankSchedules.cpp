@@ -18,6 +18,8 @@ constexpr int64_t kTypicalExtent = 8192;
 /// Elements of a tile for each thread, without the tensor cores; and the most that compiles
 /// quickly.
 constexpr int64_t kPlainElements = 32, kMostElements = 2048;
+/// The elements that four warpgroups hold with ease.
+constexpr int64_t kRoomyTile = 4 * warp::kWarpgroupThreads * kPlainElements;
 constexpr int64_t kWidths[] = {256, 192, 176, 160, 144, 128, 112, 96, 80, 64, 48, 32, 16};
 
 class Chooser {
@@ -140,6 +142,28 @@ private:
     return fitting;
   }
 
+  /// Halves whole axes, the longest first, while that shrinks tiles that are too large.
+  void cutWholeAxes(GridSchedule &schedule) {
+    auto excess = [&](const GridSchedule &it) {
+      const CostModel model(grid, axes, it);
+      return std::max(model.largestTile(), kRoomyTile) +
+             std::max(model.sharedBytes(), target.sharedBytes / 2);
+    };
+    SmallVector<std::pair<int64_t, std::string>> cuttable;
+    for (auto [axis, binder] : axes.all())
+      if (axes.canCut(axis.getName()))
+        cuttable.emplace_back(llvm::PowerOf2Ceil(axis.getSize()), axis.getName().str());
+    while (!cuttable.empty()) {
+      auto *longest = std::ranges::max_element(cuttable);
+      GridSchedule smaller = schedule;
+      smaller.sizes[longest->second] = longest->first /= 2;
+      if (longest->first > 0 && excess(smaller) < excess(schedule))
+        schedule = smaller;
+      else
+        cuttable.erase(longest);
+    }
+  }
+
   /// Grows tiles evenly if they are multiplied, and otherwise along memory first.
   GridSchedule plain() {
     GridSchedule schedule;
@@ -158,6 +182,7 @@ private:
         growing.push_back(axis.getName());
         schedule.sizes[axis.getName().str()] = 1;
       }
+    cutWholeAxes(schedule);
     // Whole axes alone may need more threads.
     const int64_t least = CostModel(grid, axes, schedule).largestTile();
     while (schedule.warpgroups < 4 &&

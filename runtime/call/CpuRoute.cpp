@@ -19,11 +19,23 @@ Plan::Tensor identify(const TensorArgument &result, llvm::ArrayRef<Argument> arg
   return {Plan::Tensor::Source::Argument, static_cast<size_t>(found - arguments.begin())};
 }
 
+/// The kernel as the tile passes leave it, under the best schedule with these overrides.
+OwnedModule fuse(const Specialization &specialization, llvm::ArrayRef<Argument> arguments,
+                 llvm::StringRef overrides) {
+  const Target target;
+  const auto schedules = valueOrThrow(specialization.schedules(arguments, target, overrides));
+  return valueOrThrow(specialization.lower(Stage::Fused, schedules.front(), target));
+}
+
 } // namespace
 
 CpuRun runOnCpu(const Specialization &specialization, const Call &call, const CallOptions &options,
                 const EvaluatorOptions &evaluatorOptions) {
   const std::vector<Argument> arguments = call.arguments();
+  const OwnedModule fused =
+      options.schedule.empty() ? OwnedModule() : fuse(specialization, arguments, options.schedule);
+  const mlir::func::FuncOp kernel = fused.module ? fused.kernel() : specialization.kernel();
+
   Allocations allocations(options, kCpu);
   std::vector<void *> addresses;
   // An exception must not pass through the evaluator, which expects none.
@@ -40,8 +52,7 @@ CpuRun runOnCpu(const Specialization &specialization, const Call &call, const Ca
     }
   };
 
-  llvm::Expected<Evaluation> evaluation =
-      evaluate(specialization.kernel(), arguments, allocate, evaluatorOptions);
+  llvm::Expected<Evaluation> evaluation = evaluate(kernel, arguments, allocate, evaluatorOptions);
   if (allocatorFailure) {
     llvm::consumeError(evaluation.takeError());
     std::rethrow_exception(allocatorFailure);

@@ -45,7 +45,8 @@ static tile::TensorType allocatedType(Emitter &emitter, ArrayRef<Value> sizes, E
 Value allocate(Emitter &emitter, const Object &shape, ElementType type) {
   if (emitter.inGrid())
     fail("a tensor cannot be allocated inside a grid",
-         "allocate it before the grid; to start a tile at zero, assign 0.0");
+         "allocate it before the grid, or before the 'if' or 'range' that depends on a load; to "
+         "start a tile at zero, assign 0.0");
   if (std::ssize(itemsOf(shape)) > kMaxRank)
     fail(fmt::format("a tensor has at most {} dimensions", kMaxRank), "merge some dimensions");
   SmallVector<Value> sizes;

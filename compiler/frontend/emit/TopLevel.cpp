@@ -1,5 +1,7 @@
 #include "compiler/frontend/emit/TopLevel.h"
 
+#include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Slices.h"
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/Source.h"
 #include "dialects/tile/Builder.h"
@@ -12,51 +14,76 @@ using namespace attile::tile;
 namespace attile::frontend {
 namespace {
 
+GridOp wrapInGridOfOne(Operation *op) {
+  tile::Builder b(op);
+  const Value zero = b.i64(0), one = b.i64(1);
+  auto grid = GridOp::create(b, zero, one);
+  op->moveBefore(grid.getBody()->getTerminator());
+  return grid;
+}
+
+/// Runs `op` where it stands, in a grid of one point. Its results leave through scratch tensors.
+void runOnce(Operation *op) {
+  GridOp grid = wrapInGridOfOne(op);
+  for (Value result : op->getResults()) {
+    if (result.use_empty())
+      continue;
+    tile::Builder b(grid);
+    SmallVector<Value> sizes, subscripts;
+    for (AxisAttr axis : axesOf(result)) {
+      sizes.push_back(b.i64(axis.getSize()));
+      subscripts.push_back(b.positions(b.i64(0), axis));
+    }
+    auto type =
+        tile::TensorType::get(b.getContext(), std::ssize(sizes), elementOf(result),
+                              tile::TensorType::kNoUnitDim, /*aligned=*/false, /*narrow=*/true);
+    const Value scratch = AllocOp::create(b, type, sizes);
+    b.setInsertionPointAfter(grid);
+    result.replaceAllUsesWith(LoadOp::create(b, scratch, subscripts));
+    b.setInsertionPoint(grid.getBody()->getTerminator());
+    StoreOp::create(b, result, scratch, subscripts, /*add=*/false);
+  }
+}
+
+/// Leaves outside the grids only what would give the same results inside any later one.
+void settleEffects(func::FuncOp kernel) {
+  SetVector<Value> writtenLater;
+  auto isUnrepeatable = [&](Operation *op) {
+    auto load = dyn_cast<LoadOp>(op);
+    if (!load)
+      return isa<StoreOp, AssertOp, GridOp>(op);
+    return llvm::any_of(writtenLater, [&](Value it) { return mayAlias(it, load.getTensor()); });
+  };
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(llvm::reverse(kernel.front())))) {
+    op->walk([&](StoreOp store) { writtenLater.insert(store.getTensor()); });
+    if (isa<LoadOp, scf::IfOp, scf::ForOp>(op) && anyInside(op, isUnrepeatable))
+      runOnce(op);
+  }
+}
+
 class LoadSinker {
 public:
   void visit(Operation *op) {
+    const bool readsLoaded =
+        llvm::any_of(op->getOperands(), [&](Value input) { return isLoaded(input); });
     if (auto grid = dyn_cast<GridOp>(op))
-      visitGrid(grid);
-    else if (isa<LoadOp, ReduceOp, CumsumOp, MmaOp>(op) || readsLoadedValue(op))
-      order[op] = ++clock;
+      copyInputsInto(readsLoaded ? wrapInGridOfOne(grid) : grid);
+    else if (readsLoaded || isa<LoadOp, ReduceOp, CumsumOp, MmaOp, scf::IfOp, scf::ForOp>(op))
+      order.try_emplace(op, order.size());
   }
 
 private:
   bool isLoaded(Value value) const { return order.contains(value.getDefiningOp()); }
-  bool readsLoadedValue(Operation *op) const {
-    return llvm::any_of(op->getOperands(), [&](Value input) { return isLoaded(input); });
-  }
-
-  void visitGrid(GridOp grid) {
-    if (readsLoadedValue(grid))
-      grid = wrapInGridOfOne(grid);
-    auto noteStores = [&] {
-      grid.walk([&](StoreOp store) { lastStore[store.getTensor()] = ++clock; });
-    };
-    // With several points, one point's store may come before another's load.
-    if (grid.getAxis() || integerOf(grid.getLower()) != 0 || integerOf(grid.getUpper()) != 1)
-      noteStores();
-    copyInputsInto(grid);
-    noteStores();
-  }
-
-  static GridOp wrapInGridOfOne(GridOp grid) {
-    tile::Builder b(grid);
-    const Value zero = b.i64(0), one = b.i64(1);
-    auto outer = GridOp::create(b, zero, one);
-    grid->moveBefore(outer.getBody()->getTerminator());
-    return outer;
-  }
 
   /// The loaded top-level ops that `grid` depends on, in order.
-  SmallVector<Operation *> inputsOf(GridOp grid) const {
+  SmallVector<Operation *> loadedInputsOf(GridOp grid) const {
     SetVector<Operation *> inputs;
     auto addInputs = [&](Operation *user) {
-      for (Value operand : user->getOperands())
-        if (isLoaded(operand))
-          inputs.insert(operand.getDefiningOp());
+      for (Value input : inputsOf(user))
+        if (isLoaded(input))
+          inputs.insert(input.getDefiningOp());
     };
-    grid->walk(addInputs);
+    addInputs(grid);
     for (size_t next = 0; next < inputs.size();)
       addInputs(inputs[next++]);
     SmallVector<Operation *> sorted(inputs.begin(), inputs.end());
@@ -67,16 +94,11 @@ private:
   void copyInputsInto(GridOp grid) {
     auto b = OpBuilder::atBlockBegin(grid.getBody());
     IRMapping copies;
-    for (Operation *input : inputsOf(grid)) {
-      if (auto load = dyn_cast<LoadOp>(input);
-          load && lastStore.lookup(load.getTensor()) > order[load])
-        fail("this load is outside any grid, and its tensor is written before the value is used",
-             "load inside the grid that uses the value, or copy it to another tensor first",
-             traceOf(load.getLoc()));
-      if (++copied > kMaxOperations)
+    for (Operation *input : loadedInputsOf(grid)) {
+      b.clone(*input, copies)->walk([&](Operation *) { ++copied; });
+      if (copied > kMaxOperations)
         fail("too many grids depend on loads outside them", "load inside the grids",
              traceOf(grid.getLoc()));
-      b.clone(*input, copies);
     }
     grid->walk([&](Operation *user) {
       for (OpOperand &operand : user->getOpOperands())
@@ -84,15 +106,15 @@ private:
     });
   }
 
-  /// When each loaded value was computed, and each tensor last written.
-  DenseMap<Operation *, int64_t> order;
-  DenseMap<Value, int64_t> lastStore;
-  int64_t clock = 0, copied = 0;
+  /// The ops that only the device can run, numbered in order.
+  DenseMap<Operation *, size_t> order;
+  int64_t copied = 0;
 };
 
 } // namespace
 
 void sinkTopLevelLoads(func::FuncOp kernel) {
+  settleEffects(kernel);
   LoadSinker sinker;
   for (Operation &op : llvm::make_early_inc_range(kernel.front()))
     sinker.visit(&op);

@@ -5,8 +5,9 @@
 
 namespace attile::frontend {
 
-/// Moves each top-level load or operation over an axis, and whatever is computed from it, into the
-/// grids that use it. Fails if a store would then come first. Erases unused top-level values.
+/// Moves each top-level load, branch, loop or operation over an axis, and whatever is computed from
+/// it, into the grids that use it. One that stores, or that a store would then precede, gets a grid
+/// of its own. Erases unused top-level values.
 void sinkTopLevelLoads(mlir::func::FuncOp kernel);
 
 } // namespace attile::frontend

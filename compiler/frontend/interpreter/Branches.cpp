@@ -1,4 +1,4 @@
-// The `if` statement. Outside any grid, it is always decided at compile time.
+// The `if` statement. Outside any grid, it is decided at compile time unless it tests a load.
 #include "compiler/frontend/emit/Arithmetic.h"
 #include "compiler/frontend/interpreter/Interpreter.h"
 #include "compiler/frontend/interpreter/Merge.h"
@@ -16,10 +16,8 @@ Object Interpreter::conditionOf(const Stmt &statement) {
   if (!truth.isScalar())
     failKind("the condition of an 'if'", "a scalar", truth,
              "choose for each element with where(condition, a, b), or reduce with any or all");
-  if (emitter.inGrid())
+  if (emitter.inGrid() || !emitter.isHost(truth))
     return truth;
-  if (!emitter.isHost(truth))
-    fail("this 'if' tests a loaded value outside any grid", kNeedsGrid);
   return emitter.specialize(truth, "a condition");
 }
 

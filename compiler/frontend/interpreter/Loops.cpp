@@ -29,6 +29,8 @@ void Interpreter::loop(const Stmt &statement) {
   if (iteration->kind == Iteration::Kind::Tiles)
     fail("this loop over tiles is outside any grid",
          fmt::format("write grid(tiles(...)) to run it in parallel, or {}", kNeedsGrid));
+  if (!emitter.isHost(tripCount(*iteration)))
+    return emitLoop(statement, *iteration);
   unroll(statement, stepsOnHost(*iteration));
 }
 
@@ -55,8 +57,6 @@ static Object stepOf(Emitter &emitter, const Iteration &range, const Object &num
 
 std::vector<Object> Interpreter::stepsOnHost(const Iteration &range) {
   const Object trips = compute(emitter, Function::Max, {tripCount(range), int64_t{0}});
-  if (!emitter.isHost(trips))
-    fail("this loop has a loaded bound outside any grid", kNeedsGrid);
   const auto count = emitter.specialize(trips, "the length of a range").as<int64_t>();
   if (count > kMaxUnrolling)
     fail(fmt::format(

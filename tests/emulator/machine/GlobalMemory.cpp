@@ -41,6 +41,13 @@ void GlobalMemory::remove(uint64_t address) {
   recent = {};
 }
 
+uint8_t *GlobalMemory::around(uint64_t address, uint64_t bytes) {
+  const auto next = ranges.upper_bound({address, UINT64_MAX});
+  const uint64_t before =
+      next != ranges.end() && next->first < address + bytes ? next->first - address : 0;
+  return at(address + before, 1) - before;
+}
+
 GlobalMemory::Range GlobalMemory::find(uint64_t address, uint64_t bytes) const {
   const auto nearest = std::make_reverse_iterator(ranges.upper_bound({address, UINT64_MAX}));
   for (auto range = nearest; range != ranges.rend(); ++range)

@@ -23,6 +23,8 @@ public:
       recent = find(address, bytes);
     return reinterpret_cast<uint8_t *>(address);
   }
+  /// The same if any of the bytes is in a range: a byte is added to by swapping the word around it.
+  uint8_t *around(uint64_t address, uint64_t bytes);
 
 private:
   using Range = std::pair<uint64_t, uint64_t>; // Start and length.

@@ -221,7 +221,9 @@ uint8_t *Warp::access(Space space, uint64_t address, unsigned bytes, Access::Kin
     if (kind != Access::Read)
       fail(Status::IllegalAddress, "kernel parameters are read-only");
     return within("parameters", launch.parameters.data(), launch.parameters.size(), address, bytes);
-  default: return launch.global.at(address, bytes);
+  default:
+    return kind == Access::Atomic ? launch.global.around(address, bytes)
+                                  : launch.global.at(address, bytes);
   }
 }
 
