@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy
 import torch
 
 
@@ -17,18 +18,40 @@ def causal_mask(q, k):
     return torch.ones(m, n, dtype=torch.bool, device=q.device).tril(n - m)
 
 
-def attention(q, k, v, *, causal=False, keep=None, bias=0, scale=None):
-    """`keep` and `bias` broadcast against scores of [batch, head, query, key]."""
+def attention(q, k, v, *, causal=False, keep=None, bias=0, scale=None, score=None, gate=1):
+    """`keep`, `bias` and `gate` broadcast against scores of [batch, head, query, key].
+
+    `score` is a function of all the scores, and `gate` multiplies their softmax.
+    """
     k, v = (t.double().repeat_interleave(q.shape[2] // t.shape[2], 2) for t in (k, v))
     scale = q.shape[3] ** -0.5 if scale is None else scale
     scores = torch.einsum("bihd,bjhd->bhij", q.double(), k) * scale + bias
+    scores = score(scores) if score else scores
     keep = causal_mask(q, k) if causal else keep
     if keep is not None:
         scores = scores.masked_fill(~keep, -torch.inf)
     lse = scores.logsumexp(-1)
-    weights = scores.softmax(-1).masked_fill(lse.isneginf()[..., None], 0)
+    weights = scores.softmax(-1).masked_fill(lse.isneginf()[..., None], 0) * gate
     out, magnitude = (torch.einsum("bhij,bjhe->bihe", weights, t) for t in (v, v.abs()))
     return Attention(out, lse, magnitude)
+
+
+def uniform(seed, *sizes):
+    """The language's `uniform(seed, x, y, ...)` at every index of a tensor, as the manual has it."""
+
+    def mix(z):
+        z = z + 0x9E3779B97F4A7C15
+        z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9
+        z = (z ^ z >> 27) * 0x94D049BB133111EB
+        return z ^ z >> 31
+
+    *leading, last = numpy.indices(sizes, numpy.uint64, sparse=True)
+    state = mix(mix(numpy.zeros(1, numpy.uint64)) + seed % 2**64)
+    for x in leading:
+        state = mix(state + x)
+    p = (state ^ last) % 2**32 * 0xD2511F53
+    q = (p ^ p >> 32 ^ state >> 32) % 2**32 * 0xCD9E8D57
+    return torch.from_numpy((q ^ q >> 32) % 2**24 / 2**24)
 
 
 def roundoff(dtype):

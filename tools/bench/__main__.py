@@ -1,7 +1,7 @@
 """Times Attile beside its peers, and checks every result against float64 in the same run.
 
 Speeds are in TFLOP/s. Errors are multiples of the fastest peer's, except that of lse, which is
-absolute. The exit status is 1 if a default kernel fails or misses the accuracy gate.
+absolute; with no peer they are relative errors. The exit status is 1 if a default kernel fails or misses the accuracy gate.
 """
 
 import argparse
@@ -13,13 +13,15 @@ from typing import NamedTuple
 
 import torch
 
-import attile
+import flex
 import overheads
 from contest import Settings
 from peers import BEST, CUDNN, FLASH_2, PYTORCH
 from report import Report
 from throughput import OUT_ONLY, WITH_LSE, AttentionSection, dense_set, matrix_product
 from timing import Timer
+from variant_sections import VariantSection, compiled, ragged, warm_flex, with_bias, with_dropout
+from variants import DENSE_BIAS, DROPOUT, FURTHER, VARIANT_SET
 from workloads import Attention
 
 
@@ -69,8 +71,26 @@ SECTIONS = {
         "Long sequences beside FlashAttention-2, only out",
         AttentionSection(OUT_ONLY, dense_set(lengths=[4096, 8192, 32768]), FLASH_2),
     ),
+    "variants": Section(
+        "Variant set (batch 2, 8k, 16 heads of 128) beside Flex, only out",
+        VariantSection(VARIANT_SET, compiled),
+    ),
+    "further": Section(
+        "The manual's ten variants beside Flex or compiled PyTorch, at the same shape",
+        VariantSection(FURTHER, compiled),
+    ),
+    "bias": Section(
+        "A bf16 bias of [2, 16, 4k, 4k] beside every back end of PyTorch, only out",
+        VariantSection([DENSE_BIAS], with_bias),
+    ),
+    "dropout": Section(
+        "Causal 8k with dropout of 0.1 (0 for errors) beside every back end of PyTorch, only out",
+        VariantSection([DROPOUT], with_dropout),
+    ),
+    "ragged": Section("32 causal sequences of 16 to 8k beside the dense rate, only out", ragged),
     "matmul": Section("Matrix product in bf16", matrix_product),
     "first-call": Section("First call of attention:causal in a process", overheads.first_call),
+    "first-variant": Section("First call of each variant, in one process", overheads.first_variant_calls),
     "host": Section("Host time per call", overheads.host_time),
     "memory": Section("Device memory beyond inputs and outputs", overheads.memory),
 }
@@ -80,14 +100,16 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
-        epilog="sections:\n" + "\n".join(f"  {n:<12}{s.title}" for n, s in SECTIONS.items()),
+        epilog="sections:\n" + "\n".join(f"  {n:<15}{s.title}" for n, s in SECTIONS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all of them")
     parser.add_argument(
         "--schedule", action="append", default=[], help="also time this override (repeatable)"
     )
-    parser.add_argument("--only", default="", help="attention shapes with these words: 'D=64 8k'")
+    parser.add_argument("--only", default="", help="rows with these words: 'D=64 8k', or 'alibi'")
+    parser.add_argument("--alone", action="store_true", help="time Attile with no peers")
+    parser.add_argument("--flex-mode", choices=flex.MODES, default=flex.MODES[0], help="how Flex is compiled")
     parser.add_argument("--turns", type=int, default=Timer.turns, help="turns per contender")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every figure here")
     parser.add_argument("--dry-run", action="store_true", help="try tiny shapes on the CPU")
@@ -111,16 +133,18 @@ def main() -> int:
     machine += f", PyTorch {torch.__version__}"
     print(machine)
 
-    settings = Settings(timer, arguments.schedule, arguments.only.split())
+    settings = Settings(timer, arguments.schedule, arguments.only.split(), arguments.alone, arguments.flex_mode)
+    names = arguments.sections or list(SECTIONS)
+    warm_flex([SECTIONS[name].run for name in names], settings)
     records: dict[str, object] = {"machine": machine}
     passed = True
-    for name in arguments.sections or SECTIONS:
+    for name in names:
         print(f"\n{name}: {SECTIONS[name].title}", flush=True)
         torch.manual_seed(0)
         report = Report()
         try:
             SECTIONS[name].run(settings, report)
-        except attile.Error as error:
+        except RuntimeError as error:
             print(f"  FAILED: {error}")
             report.passed = False
         passed &= report.passed

@@ -10,12 +10,14 @@ import torch
 
 import attile
 from timing import Call, Timer
-from workloads import Errors, Results, Workload
+from workloads import Errors, Inputs, Results, Workload
 
 Contender = Callable[..., Results]
 
 ERROR_RATIO_LIMIT = 1.25
 LSE_ERROR_LIMIT = 1e-4
+MAX_RELATIVE_ERROR = 2**-8
+"""The gate where there is no peer to compare with."""
 BEST_PEER = "best peer"
 
 
@@ -24,6 +26,8 @@ class Settings:
     timer: Timer
     schedules: Sequence[str]
     words: Sequence[str]
+    alone: bool
+    flex_mode: str
 
     def variants(self, kernel: attile.Kernel) -> dict[str, Contender]:
         """The kernel as it is, and under each schedule to compare."""
@@ -64,7 +68,7 @@ class Contest:
         """Whether `name` ran, and within the accuracy gate. A NaN fails."""
         return (
             name in self.tflops
-            and bool(self.peers)
+            and (bool(self.peers) or all(e <= MAX_RELATIVE_ERROR for e in self.errors[name].values()))
             and all(ratio <= ERROR_RATIO_LIMIT for ratio in self.error_ratios(name).values())
             and self.errors[name].get("lse", 0) <= LSE_ERROR_LIMIT
         )
@@ -81,22 +85,29 @@ def hold(
     if device == "cpu":
         workload = workload.shrunk()
     contenders = {**ours, **peers}
+
+    def attempt(name: str, inputs: Inputs) -> Results | None:
+        try:
+            # PyTorch warns at length before it refuses a shape.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                return contenders[name](*inputs)
+        except torch.AcceleratorError:
+            raise
+        except Exception as error:
+            contest.refusals[name] = str(error) or repr(error)
+            del contenders[name]
+            return None
+
     for kind, variant in workload.gated().items():
         inputs = variant.inputs(device)
         judge = variant.judge(inputs)
-        for name, contender in list(contenders.items()):
-            try:
-                # PyTorch warns at length before it refuses a shape.
-                with warnings.catch_warnings(action="ignore", category=UserWarning):
-                    errors = judge(contender(*inputs))
-            except torch.AcceleratorError:
-                raise
-            except RuntimeError as error:
-                contest.refusals[name] = str(error)
-                del contenders[name]
-            else:
+        for name in list(contenders):
+            if (results := attempt(name, inputs)) is not None:
+                errors = judge(results)
                 contest.errors.setdefault(name, {}).update({kind: errors.pop("out"), **errors})
     inputs = workload.inputs(device)
+    for name in list(contenders):
+        attempt(name, inputs)
     seconds = measure({name: partial(call, *inputs) for name, call in contenders.items()})
     contest.tflops = {name: workload.flop / time / 1e12 for name, time in seconds.items()}
     return contest

@@ -5,26 +5,25 @@ import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 import torch
 
 import attile
-from contest import Settings
+from contest import MAX_RELATIVE_ERROR, Settings
 from report import Report
 from timing import Timer
+from variants import DENSE_BIAS, DROPOUT, FURTHER, VARIANT_SET, Variant
 from workloads import Attention
-
-MAX_RELATIVE_ERROR = 2**-8
 
 
 def fitted(workload: Attention, device: str) -> Attention:
     return workload.shrunk() if device == "cpu" else workload
 
 
-def time_first_call(device: str, cache: str) -> float:
+def time_first_call(device: str) -> float:
     """From loading the source to the result, in a process that has only started CUDA."""
-    os.environ["ATTILE_CACHE_DIR"] = cache
     timer = Timer(device)
     inputs = fitted(Attention(2, 4096, 16, 128, 128), device).inputs(device)
     timer.synchronize()
@@ -38,9 +37,45 @@ def first_call(settings: Settings, report: Report) -> None:
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as cache:
         for key in ("new kernel", "from the disk cache"):
-            with ProcessPoolExecutor(1, context) as process:
-                seconds = process.submit(time_first_call, settings.timer.device, cache).result()
+            with ProcessPoolExecutor(1, context, use_cache, (cache,)) as process:
+                seconds = process.submit(time_first_call, settings.timer.device).result()
             report.figures(key, f"{key}: {seconds * 1e3:.0f} ms", {"seconds": seconds})
+
+
+def use_cache(directory: str) -> None:
+    os.environ["ATTILE_CACHE_DIR"] = directory
+
+
+def time_two_lengths(variant: Variant, device: str) -> list[float]:
+    """The first call of a kernel, and one with another length and other tables."""
+    variant = variant.shrunk() if device == "cpu" else variant
+    timer, seconds = Timer(device), []
+    for length in (variant.shape.length, variant.shape.length // 2):
+        inputs = replace(variant, shape=replace(variant.shape, length=length)).inputs(device)
+        timer.synchronize()
+        start = time.perf_counter()
+        variant.bind(variant.kernel)(*inputs)
+        timer.synchronize()
+        seconds.append(time.perf_counter() - start)
+    return seconds
+
+
+def first_variant_calls(settings: Settings, report: Report) -> None:
+    context = multiprocessing.get_context("spawn")
+    variants = [*VARIANT_SET, DENSE_BIAS, DROPOUT, *FURTHER]
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        ProcessPoolExecutor(1, context, use_cache, (cache,)) as process,
+    ):
+        for variant in filter(settings.selects, variants):
+            job = process.submit(time_two_lengths, variant, settings.timer.device)
+            if error := job.exception():
+                print(f"  {variant.label:<20} FAILED: {error}")
+                report.passed = False
+                continue
+            first, second = job.result()
+            text = f"{variant.label:<20} {first * 1e3:4.0f} ms; at a new length {second * 1e3:.0f} ms"
+            report.figures(variant.label, text, {"seconds": first, "new_length_seconds": second})
 
 
 def host_time(settings: Settings, report: Report) -> None:

@@ -1,5 +1,6 @@
 """Prints contests as they finish, and keeps everything for the JSON file."""
 
+import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
@@ -51,11 +52,16 @@ def print_contest(contest: Contest) -> None:
             continue
         ratio = contest.ratio(name)
         speed = f"{peers}  {ratio:.3f}x" if ratio else "no peer ran"
-        errors = [f"{kind} {value:.2f}" for kind, value in contest.error_ratios(name).items()]
-        if "lse" in contest.errors[name]:
-            errors.append(f"lse {contest.errors[name]['lse']:.0e}")
+        ratios = contest.error_ratios(name)
+        errors = [
+            f"{kind} {ratios[kind]:.2f}" if kind in ratios else f"{kind} {error:.1e}"
+            for kind, error in sorted(contest.errors[name].items(), key=lambda e: e[0] == "lse")
+        ]
         gate = "" if contest.passes(name) else f"  FAILS THE GATE ({ERROR_RATIO_LIMIT})"
         print(
             f"{start} {contest.tflops[name]:3.0f}  {speed}  error: {', '.join(errors)}{gate}",
             flush=True,
         )
+    for peer, reason in contest.refusals.items():
+        if peer not in contest.ours:
+            print(f"  {'':<20} {peer} did not run: {textwrap.shorten(reason, 160)}", flush=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 
@@ -10,10 +9,11 @@ import attile
 import peers
 from contest import Contender, Contest, Settings, hold
 from report import Report
+from variants import KERNELS
 from workloads import Attention, Product, Scores
 
 WITH_LSE = "attention"
-OUT_ONLY = str(Path(__file__).with_name("kernels.attile"))
+OUT_ONLY = str(KERNELS)
 
 HIDDEN_SIZE = 2048
 TOKENS = 16384
@@ -54,6 +54,7 @@ class AttentionSection:
         module, timer = attile.load(self.source), settings.timer
         # PyTorch's flash back end is the only peer that also runs on the CPU.
         rivals = self.peers if timer.device == "cuda" else peers.FLASH_2
+        rivals = {} if settings.alone else rivals
         for shape in filter(settings.selects, shapes):
             yield hold(
                 shape,
@@ -70,5 +71,6 @@ def masked(peer: peers.Peer, causal: bool) -> Contender:
 
 def matrix_product(settings: Settings, report: Report) -> None:
     ours, timer = settings.variants(attile.load("matmul").matmul), settings.timer
-    contest = hold(Product(8192), ours, {"cuBLAS": torch.matmul}, timer.device, timer.compare)
+    rivals = {} if settings.alone else {"cuBLAS": torch.matmul}
+    contest = hold(Product(8192), ours, rivals, timer.device, timer.compare)
     report.contests("turns", [contest])
