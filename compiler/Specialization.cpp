@@ -103,7 +103,6 @@ public:
   }
 
   ModuleOp module() const { return *ir.module; }
-  func::FuncOp kernel() const { return ir.kernel(); }
 
   OwnedModule release() {
     ir.context->getDiagEngine().eraseHandler(handler);
@@ -178,13 +177,11 @@ std::string Specialization::fingerprint() const {
   return llvm::toHex(hash.final<16>(), /*LowerCase=*/true);
 }
 
-Expected<std::vector<Schedule>> Specialization::schedules(ArrayRef<Argument> arguments,
-                                                          const Target &target,
-                                                          StringRef overrides) const {
-  Compilation compilation(*this);
-  if (Error error = compilation.lowerTo(Stage::Tile, {}, target))
-    return error;
-  return rankSchedules(compilation.kernel(), arguments, target, overrides);
+std::string Specialization::meaning() const {
+  std::string text;
+  llvm::raw_string_ostream out(text);
+  kernel().print(out, OpPrintingFlags().assumeVerified());
+  return llvm::toHex(llvm::BLAKE3::hash<16>(llvm::arrayRefFromStringRef(text)), /*LowerCase=*/true);
 }
 
 Expected<OwnedModule> Specialization::lower(Stage stage, const Schedule &schedule,

@@ -10,6 +10,7 @@ namespace attile {
 
 /// The forms that a kernel takes, in order.
 enum class Stage : uint8_t { Tile, Fused, Warp, Llvm, Ptx, Sass };
+constexpr std::string_view kStageNames[] = {"tile", "fused", "warp", "llvm", "ptx", "sass"};
 
 /// IR with the context that holds it.
 struct OwnedModule {
@@ -37,11 +38,8 @@ public:
   /// Hexadecimal digits that change with the IR, its places and the source lines there. With the
   /// schedule, the target and the compiler's build, they determine the program.
   std::string fingerprint() const;
-
-  /// See `rankSchedules`.
-  llvm::Expected<std::vector<Schedule>> schedules(llvm::ArrayRef<Argument> arguments,
-                                                  const Target &target,
-                                                  llvm::StringRef overrides = "") const;
+  /// Like `fingerprint`, but the same wherever the source is and however it is laid out.
+  std::string meaning() const;
 
   /// A copy of the IR at `stage`, which is `Llvm` at the latest.
   llvm::Expected<OwnedModule> lower(Stage stage, const Schedule &schedule,

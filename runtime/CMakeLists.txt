@@ -5,7 +5,10 @@ attile_component(evaluator evaluator)
 # The loops over elements. A precompiled header serves only the level that it was built at.
 set_source_files_properties(evaluator/Array.cpp evaluator/Memory.cpp evaluator/Product.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
-attile_component(runtime . api cache call gpu)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS inspect/Page.html)
+file(READ inspect/Page.html page)
+file(CONFIGURE OUTPUT inspect/Page.inc CONTENT "R\"attile(@page@)attile\"" @ONLY)
+attile_component(runtime . api cache call gpu inspect tune)
 set_property(SOURCE api/System.cpp PROPERTY COMPILE_DEFINITIONS ATTILE_VERSION="${PROJECT_VERSION}")
 
 get_property(components GLOBAL PROPERTY ATTILE_COMPONENTS)

@@ -53,6 +53,7 @@ std::vector<std::string> SourceModule::libraryNames() {
   return names;
 }
 
+const Sources &SourceModule::sources() const { return program->sources; }
 StringRef SourceModule::fileName() const { return program->sources.front().name; }
 
 ArrayRef<KernelSignature> SourceModule::kernels() const { return program->kernels; }

@@ -37,6 +37,7 @@ struct KernelSignature {
 
 namespace frontend {
 struct Program;
+class Sources;
 } // namespace frontend
 
 /// A parsed file and everything it imports, all read when it is loaded. It never changes, so
@@ -53,6 +54,8 @@ public:
   static std::vector<std::string> libraryNames();
 
   llvm::StringRef fileName() const;
+  /// The text of the file and of its imports.
+  const frontend::Sources &sources() const;
   /// The file's own kernels, in source order. They live as long as any copy of this module.
   llvm::ArrayRef<KernelSignature> kernels() const;
   /// An empty name means the only kernel. The error lists the kernels that exist.

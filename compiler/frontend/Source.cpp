@@ -58,9 +58,14 @@ static SmallVector<StringRef> printableCharacters(StringRef line) {
   return characters;
 }
 
+const SourceFile *Sources::find(StringRef name) const {
+  const auto file = llvm::find_if(files, [&](auto &file) { return file.name == name; });
+  return file == files.end() ? nullptr : &*file;
+}
+
 std::string Sources::quote(Position position) const {
-  const auto file = llvm::find_if(files, [&](auto &file) { return file.name == position.file; });
-  if (file == files.end() || position.line < file->firstLine || position.column == 0)
+  const SourceFile *file = find(position.file);
+  if (!file || position.line < file->firstLine || position.column == 0)
     return "";
   StringRef rest = file->text;
   for (unsigned line = file->firstLine; line < position.line && !rest.empty(); ++line)

@@ -54,6 +54,8 @@ public:
   }
   size_t size() const { return files.size(); }
   const SourceFile &front() const { return files.front(); }
+  /// Null if there is no such file.
+  const SourceFile *find(llvm::StringRef name) const;
 
   /// `file:line:column: severity: message`, the line and a caret, the remedy, then the calls.
   std::string render(llvm::ArrayRef<Position> trace, llvm::StringRef severity,

@@ -1,5 +1,7 @@
 // Lists the schedules worth trying for a kernel. The list depends on the kernel alone, and only its
 // order on the arguments, so that changing lengths leads to a handful of programs at most.
+#include "compiler/schedule/RankSchedules.h"
+
 #include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/HostValues.h"
 #include "compiler/analysis/Slices.h"
@@ -7,11 +9,12 @@
 
 #include <fmt/ranges.h>
 
+#include <deque>
+
 using namespace mlir;
 using namespace attile::tile;
 
 namespace attile {
-namespace {
 
 /// The length that stands for "long", and for a length that only the device knows.
 constexpr int64_t kTypicalExtent = 8192;
@@ -22,56 +25,130 @@ constexpr int64_t kPlainElements = 32, kMostElements = 2048;
 constexpr int64_t kRoomyTile = 4 * warp::kWarpgroupThreads * kPlainElements;
 constexpr int64_t kWidths[] = {256, 192, 176, 160, 144, 128, 112, 96, 80, 64, 48, 32, 16};
 
+/// Of a grid or loop; empty if only the device knows.
+static std::optional<int64_t> extentOf(Operation *op, HostValues &values) {
+  const std::optional<Scalar> lower = values.get(op->getOperand(0)),
+                              upper = values.get(op->getOperand(1));
+  if (!lower || !upper)
+    return std::nullopt;
+  return std::max<int64_t>(
+      applyToIntegers(Function::Sub, std::get<int64_t>(*upper), std::get<int64_t>(*lower)), 1);
+}
+
+/// The schedules of one top-level grid. It does not change once it is made.
 class Chooser {
 public:
-  Chooser(GridOp grid, const Target &target, StringRef overrides)
-      : grid(grid), axes(grid), target(target), overrides(overrides) {}
-
-  llvm::Expected<std::vector<GridSchedule>> rank(HostValues &values) {
-    if (llvm::Error error = GridSchedule().set(overrides))
-      return error;
-    auto actual = [&](Operation *op) {
-      const std::optional<Scalar> lower = values.get(op->getOperand(0)),
-                                  upper = values.get(op->getOperand(1));
-      return lower && upper
-                 ? std::max<int64_t>(applyToIntegers(Function::Sub, std::get<int64_t>(*upper),
-                                                     std::get<int64_t>(*lower)),
-                                     1)
-                 : kTypicalExtent;
-    };
-    std::vector<GridSchedule> ranked, fallbacks;
+  Chooser(GridOp grid, Target target, StringRef overrides)
+      : grid(grid), axes(grid), target(std::move(target)), overrides(overrides) {
+    grid.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (isa<GridOp, ForOp>(op))
+        ranges.push_back(op);
+    });
     for (const int64_t warpgroups : {2, 3, 1}) {
-      std::vector<GridSchedule> fitting = withTensorCores(warpgroups);
+      std::vector<const Priced *> fitting;
+      for (const GridSchedule &schedule : withTensorCores(warpgroups))
+        fitting.push_back(&priced.emplace_back(*this, schedule));
       sortByTime(fitting,
                  [](Operation *op) { return op->hasAttr("axis") ? 8 * kTypicalExtent : 64; });
       for (auto [place, schedule] : llvm::enumerate(ArrayRef(fitting).take_front(2)))
-        (place == 0 ? ranked : fallbacks).push_back(schedule);
+        (place == 0 ? favourites : fallbacks).push_back(schedule);
     }
-    sortByTime(ranked, actual);
-    sortByTime(fallbacks, actual);
-    llvm::append_range(ranked, fallbacks);
-    if (GridSchedule last = plain(); CostModel(grid, axes, last).largestTile() <=
-                                     kMostElements * last.warpgroups * warp::kWarpgroupThreads)
-      ranked.push_back(last);
+    if (const GridSchedule schedule = plain(); compilesQuickly(schedule))
+      plainest = schedule;
+  }
+
+  bool isEmpty() const { return priced.empty() && !plainest; }
+
+  std::vector<GridSchedule> rank(HostValues &values) const {
+    std::vector<GridSchedule> ranked = ordered(favourites, values);
+    llvm::append_range(ranked, ordered(fallbacks, values));
+    if (plainest && !llvm::is_contained(ranked, *plainest))
+      ranked.push_back(*plainest);
     return ranked;
+  }
+
+  std::vector<GridSchedule> all(HostValues &values) const {
+    const auto pointers = llvm::make_pointer_range(priced);
+    return ordered({pointers.begin(), pointers.end()}, values);
+  }
+
+  std::vector<GridSchedule> around(const GridSchedule &centre) {
+    std::vector<GridSchedule> near;
+    auto add = [&](StringRef name, int64_t value) {
+      GridSchedule changed = centre;
+      if (llvm::errorToBool(changed.set((name + "=" + Twine(value)).str())))
+        return;
+      changed = overridden(changed);
+      if (changed != centre && !llvm::is_contained(near, changed) && compilesQuickly(changed) &&
+          (!changed.cores || fits(changed)))
+        near.push_back(changed);
+    };
+    // Without the tensor cores, only the number of threads matters. Leaving them never pays.
+    for (const GridSchedule::Setting &setting : GridSchedule::settings())
+      if (setting.field == &GridSchedule::warpgroups ||
+          (centre.cores && setting.field != &GridSchedule::cores))
+        for (const int64_t now = centre.*setting.field;
+             const int64_t value : {now + 1, now - 1, now * 2, now / 2})
+          add(setting.name, value);
+    for (const auto &[name, size] : centre.sizes) {
+      const int64_t step =
+          centre.cores ? axes.granuleOf(StringAttr::get(grid.getContext(), name), size, centre) : 1;
+      for (const int64_t value : {size * 2, size / 2, size + step, size - step})
+        if (value % step == 0 && (step > 1 || llvm::isPowerOf2_64(value)))
+          add(name, value);
+    }
+    return near;
+  }
+
+  std::string shapeClass(HostValues &values) const {
+    return llvm::join(llvm::map_range(ranges,
+                                      [&](Operation *op) {
+                                        const auto axis = op->getAttrOfType<AxisAttr>("axis");
+                                        const std::optional<int64_t> extent = extentOf(op, values);
+                                        return (axis ? axis.getName().str() + ":" : "") +
+                                               (extent ? std::to_string(llvm::PowerOf2Ceil(*extent))
+                                                       : "?");
+                                      }),
+                      " x ");
   }
 
   bool hasAxis(StringRef name) { return axes.contains(StringAttr::get(grid.getContext(), name)); }
 
 private:
+  /// A schedule with its model, which refers to it.
+  struct Priced {
+    Priced(const Chooser &chooser, GridSchedule listed)
+        : schedule(std::move(listed)), model(chooser.grid, chooser.axes, schedule) {}
+
+    GridSchedule schedule;
+    CostModel model;
+  };
+
   GridSchedule overridden(GridSchedule schedule) {
     llvm::cantFail(schedule.set(overrides));
     std::erase_if(schedule.sizes, [&](const auto &size) { return !hasAxis(size.first); });
     return schedule;
   }
 
-  void sortByTime(std::vector<GridSchedule> &schedules, Extents extents) const {
-    std::vector<std::pair<double, GridSchedule>> timed;
-    for (const GridSchedule &schedule : schedules)
-      timed.emplace_back(CostModel(grid, axes, schedule).cycles(extents, target.multiprocessors),
-                         schedule);
-    std::ranges::stable_sort(timed, {}, &std::pair<double, GridSchedule>::first);
+  void sortByTime(std::vector<const Priced *> &schedules, Extents extents) const {
+    SmallVector<std::pair<double, const Priced *>> timed;
+    for (const Priced *schedule : schedules)
+      timed.emplace_back(schedule->model.cycles(extents, target.multiprocessors), schedule);
+    llvm::stable_sort(timed, llvm::less_first());
     llvm::copy(llvm::make_second_range(timed), schedules.begin());
+  }
+
+  std::vector<GridSchedule> ordered(std::vector<const Priced *> schedules,
+                                    HostValues &values) const {
+    sortByTime(schedules,
+               [&](Operation *op) { return extentOf(op, values).value_or(kTypicalExtent); });
+    const auto sorted = llvm::map_range(schedules, std::mem_fn(&Priced::schedule));
+    return {sorted.begin(), sorted.end()};
+  }
+
+  bool compilesQuickly(const GridSchedule &schedule) const {
+    return CostModel(grid, axes, schedule).largestTile() <=
+           kMostElements * schedule.warpgroups * warp::kWarpgroupThreads;
   }
 
   bool fits(const GridSchedule &schedule) const {
@@ -208,51 +285,90 @@ private:
 
   GridOp grid;
   GridAxes axes;
-  const Target &target;
-  StringRef overrides;
+  Target target;
+  std::string overrides;
+  /// The grids and loops, outermost first.
+  SmallVector<Operation *> ranges;
+  /// All that fit, and among them the best and the second best for each number of warpgroups.
+  std::deque<Priced> priced;
+  std::vector<const Priced *> favourites, fallbacks;
+  std::optional<GridSchedule> plainest;
 };
 
-} // namespace
+Candidates::Candidates() = default;
+Candidates::~Candidates() = default;
 
-llvm::Expected<std::vector<Schedule>> rankSchedules(func::FuncOp kernel,
-                                                    ArrayRef<Argument> arguments,
-                                                    const Target &target, StringRef overrides) {
+llvm::Expected<std::unique_ptr<Candidates>> Candidates::list(func::FuncOp kernel,
+                                                             const SourceModule &source,
+                                                             const Target &target,
+                                                             StringRef overrides) {
+  auto refuse = [&](Operation *op, StringRef message, StringRef remedy = "") {
+    return llvm::createStringError(source.render(op->getLoc(), message, remedy));
+  };
+  const SmallVector<GridOp> grids = topGridsOf(kernel);
+  const auto parts = llvm::to_vector(llvm::split(overrides, ';'));
+  if (parts.size() > 1 && parts.size() != grids.size())
+    return refuse(kernel,
+                  fmt::format("the schedule has {} parts, but the kernel has {} top-level grid{}",
+                              parts.size(), grids.size(), grids.size() == 1 ? "" : "s"),
+                  "give one list of settings for all grids, or one for each with ';' between them");
+  std::vector<GridSchedule> unknown;
+  for (const StringRef part : parts)
+    if (llvm::Error error = unknown.emplace_back().set(part))
+      return refuse(kernel, llvm::toString(std::move(error)));
+
+  std::unique_ptr<Candidates> candidates(new Candidates);
+  for (auto [number, grid] : llvm::enumerate(grids)) {
+    const size_t part = parts.size() > 1 ? number : 0;
+    Chooser &chooser =
+        *candidates->grids.emplace_back(std::make_unique<Chooser>(grid, target, parts[part]));
+    std::erase_if(unknown[part].sizes,
+                  [&](const auto &size) { return chooser.hasAxis(size.first); });
+    if (chooser.isEmpty())
+      return refuse(
+          grid,
+          "the tiles of this grid fit no schedule: one has more than 2048 elements for each thread",
+          parts[part].empty() ? "use a `tiles` loop in place of one of its `arange` axes"
+                              : "override the schedule with smaller tiles");
+  }
+  for (const GridSchedule &left : unknown)
+    if (!left.sizes.empty())
+      return refuse(kernel,
+                    fmt::format("'{}' is neither an axis of the kernel nor a schedule setting",
+                                left.sizes.begin()->first),
+                    "the settings are " +
+                        llvm::join(llvm::map_range(GridSchedule::settings(),
+                                                   [](auto &it) { return StringRef(it.name); }),
+                                   ", "));
+  return candidates;
+}
+
+std::vector<Schedule> Candidates::rank(ArrayRef<Argument> arguments) const {
   HostValues values(arguments);
   std::vector<std::vector<GridSchedule>> ranks;
-  GridSchedule unknown;
-  for (StringRef part : llvm::split(overrides, ';'))
-    if (llvm::Error error = unknown.set(part))
-      return error;
-  const bool isShared = !overrides.contains(';');
   size_t longest = 1;
-  for (GridOp grid : topGridsOf(kernel)) {
-    Chooser chooser(grid, target, overrides.split(';').first);
-    overrides = isShared ? overrides : overrides.split(';').second;
-    std::erase_if(unknown.sizes, [&](const auto &size) { return chooser.hasAxis(size.first); });
-    if (llvm::Error error = chooser.rank(values).moveInto(ranks.emplace_back()))
-      return error;
-    if (ranks.back().empty()) {
-      grid.emitError("the tiles of this grid fit no schedule: one has more than 2^20 elements")
-              .attachNote()
-          << "use a `tiles` loop in place of one of its `arange` axes";
-      return llvm::createStringError("");
-    }
-    longest = std::max(longest, ranks.back().size());
-  }
-  if (!unknown.sizes.empty())
-    return llvm::createStringError(fmt::format(
-        "error: '{}' is neither an axis of the kernel nor a schedule setting\nnote: the settings "
-        "are {}",
-        unknown.sizes.begin()->first,
-        llvm::join(llvm::map_range(GridSchedule::settings(),
-                                   [](auto &setting) { return StringRef(setting.name); }),
-                   ", ")));
-
+  for (const auto &grid : grids)
+    longest = std::max(longest, ranks.emplace_back(grid->rank(values)).size());
   std::vector<Schedule> schedules(longest);
   for (auto [place, schedule] : llvm::enumerate(schedules))
     for (const std::vector<GridSchedule> &rank : ranks)
       schedule.grids.push_back(rank[std::min(place, rank.size() - 1)]);
   return schedules;
+}
+
+std::vector<GridSchedule> Candidates::allFor(size_t grid, ArrayRef<Argument> arguments) const {
+  HostValues values(arguments);
+  return grids[grid]->all(values);
+}
+
+std::vector<GridSchedule> Candidates::around(size_t grid, const GridSchedule &schedule) const {
+  return grids[grid]->around(schedule);
+}
+
+std::string Candidates::shapeClass(ArrayRef<Argument> arguments) const {
+  HostValues values(arguments);
+  return llvm::join(llvm::map_range(grids, [&](auto &grid) { return grid->shapeClass(values); }),
+                    "; ");
 }
 
 } // namespace attile

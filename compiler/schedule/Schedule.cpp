@@ -46,8 +46,8 @@ llvm::Error GridSchedule::set(StringRef text) {
     int64_t value = 0;
     if (digits.getAsInteger(10, value) || value < least || value > most)
       return llvm::createStringError(
-          fmt::format("error: bad schedule setting '{}'\nnote: write {}=N, with N from {} to {}",
-                      part.str(), name.str(), least, most));
+          fmt::format("bad schedule setting '{}'; write {}=N, with N from {} to {}", part.str(),
+                      name.str(), least, most));
     (isAxis ? sizes[name.str()] : this->*setting->field) = value;
   }
   return llvm::Error::success();

@@ -53,12 +53,4 @@ void attachSchedule(mlir::Operation *op, const GridSchedule &schedule);
 /// The schedule recorded on `op` or on an op around it; with none, the plainest.
 GridSchedule scheduleOf(mlir::Operation *op);
 
-/// The schedules that fit `kernel` (at the stage `tile`) on these arguments, the likely fastest
-/// first. Each has the settings in `overrides`, such as "j=64,stages=3": one list for all grids, or
-/// one for each with ";" between them. Leaves the IR unchanged.
-llvm::Expected<std::vector<Schedule>> rankSchedules(mlir::func::FuncOp kernel,
-                                                    llvm::ArrayRef<Argument> arguments,
-                                                    const Target &target,
-                                                    llvm::StringRef overrides);
-
 } // namespace attile

@@ -1,8 +1,11 @@
-// `Kernel::ir` and `Kernel::explain`: compiling for arguments without running.
+// `Kernel::ir`, `Kernel::html` and `Kernel::explain`: compiling for arguments without running.
 #include "runtime/Errors.h"
 #include "runtime/api/KernelState.h"
+#include "runtime/inspect/Page.h"
+#include "runtime/inspect/TileMaps.h"
 
 #include <fmt/ranges.h>
+#include <llvm/ADT/StringSet.h>
 
 namespace attile {
 
@@ -11,34 +14,66 @@ using namespace runtime;
 namespace {
 
 Stage stageNamed(std::string_view name) {
-  // In the order of `Stage`.
-  constexpr std::string_view kNames[] = {"tile", "fused", "warp", "llvm", "ptx", "sass"};
-  const auto *found = llvm::find(kNames, name);
-  if (found == std::end(kNames))
-    fail("there is no stage '{}'; the stages are {}", name, fmt::join(kNames, ", "));
-  return static_cast<Stage>(found - kNames);
+  const auto *found = llvm::find(kStageNames, name);
+  if (found == std::end(kStageNames))
+    fail("there is no stage '{}'; the stages are {}", name, fmt::join(kStageNames, ", "));
+  return static_cast<Stage>(found - kStageNames);
 }
 
-Target targetFor(const Call &call, std::string_view arch) {
-  if (arch.empty())
-    if (const std::optional<DLDevice> device = call.device(); device && !isOnCpu(*device))
-      return Gpu::withOrdinal(device->device_id).target();
-  Target target;
-  if (!arch.empty() && arch != target.arch)
-    fail("Attile does not compile for '{}'; the only architecture is {}", arch, target.arch);
-  return target;
+Destination destinationOf(const Call &call, const InspectOptions &options) {
+  if (!options.arch.empty()) {
+    if (options.arch != Target().arch)
+      fail("Attile does not compile for '{}'; the only architecture is {}", options.arch,
+           Target().arch);
+    return {};
+  }
+  if (options.device == Device::Emulator)
+    return Destination(Gpu::emulator());
+  const std::optional<DLDevice> device = call.device();
+  return device && !isOnCpu(*device) ? Destination(Gpu::withOrdinal(device->device_id))
+                                     : Destination();
+}
+
+/// A call that will not be made.
+struct Inspection {
+  Inspection(Kernel::State &kernel, Inputs inputs, const InspectOptions &options)
+      : call(kernel.bind(inputs)), arguments(call.arguments()),
+        destination(destinationOf(call, options)), variant(kernel.variantFor(arguments)),
+        specialization(*variant->specialization), overrides(options.schedule) {}
+
+  Variant::Decision decide() const { return variant->decide(arguments, destination, overrides); }
+
+  const Call call;
+  const std::vector<Argument> arguments;
+  const Destination destination;
+  const std::shared_ptr<const Variant> variant;
+  const Specialization &specialization;
+  const std::string_view overrides;
+};
+
+std::vector<Setting> describeSettings(const GridSchedule &schedule) {
+  std::vector<Setting> settings;
+  for (const auto &[axis, size] : schedule.sizes)
+    settings.push_back({axis, size, fmt::format("positions of '{}' in a tile", axis)});
+  for (const GridSchedule::Setting &setting : GridSchedule::settings())
+    settings.push_back({setting.name.str(), schedule.*setting.field, setting.meaning.str()});
+  return settings;
 }
 
 std::string describeResources(const Program &program, const Plan &plan) {
   std::string text;
-  for (const Resources &used : program.resources) {
-    text += fmt::format("{}: {} registers, {} bytes of spill stores, {} of spill loads",
-                        used.function, used.registers, used.spillStores, used.spillLoads);
-    const auto launch = std::ranges::find(plan.launches, used.function, &Plan::Launch::function);
-    if (launch != plan.launches.end())
-      text += fmt::format("; {} blocks of {} threads, {} bytes of shared memory", launch->blocks,
-                          launch->threads, launch->sharedBytes);
-    text += '\n';
+  llvm::StringSet<> described;
+  for (const Plan::Launch &launch : plan.launches) {
+    if (!described.insert(launch.function).second)
+      continue;
+    text += fmt::format("{}: {} blocks of {} threads, {} bytes of shared memory\n", launch.function,
+                        launch.blocks, launch.threads, launch.sharedBytes);
+    const auto used = std::ranges::find(program.resources, launch.function, &Resources::function);
+    text += used == program.resources.end()
+                ? "  registers and spills are unknown, because ptxas did not run\n"
+                : fmt::format("  {} registers a thread at launch, {} bytes of spill stores, {} of "
+                              "spill loads\n",
+                              used->registers, used->spillStores, used->spillLoads);
   }
   return program.setback.empty() ? text : text + program.setback + '\n';
 }
@@ -48,27 +83,43 @@ std::string describeResources(const Program &program, const Plan &plan) {
 std::string Kernel::ir(Inputs inputs, std::string_view stageName,
                        const InspectOptions &options) const {
   const Stage stage = stageNamed(stageName);
-  const Call call = state->bind(inputs);
-  const std::vector<Argument> arguments = call.arguments();
-  const Target target = targetFor(call, options.arch);
-  const auto variant = state->variantFor(arguments);
-  const Specialization &specialization = *variant->specialization;
+  const Inspection inspection(*state, inputs, options);
   // The first stage exists even for a kernel that no schedule fits.
-  const Schedule schedule =
-      stage == Stage::Tile
-          ? Schedule()
-          : valueOrThrow(specialization.schedules(arguments, target, options.schedule)).front();
-  return valueOrThrow(specialization.print(stage, schedule, target, options.places));
+  const Schedule schedule = stage == Stage::Tile ? Schedule() : inspection.decide().schedule;
+  return valueOrThrow(inspection.specialization.print(
+      stage, schedule, inspection.destination.target, options.places));
+}
+
+std::string Kernel::html(Inputs inputs, const InspectOptions &options) const {
+  const Inspection inspection(*state, inputs, options);
+  const Target &target = inspection.destination.target;
+  const Schedule schedule = inspection.decide().schedule;
+  return renderPage(listStages(inspection.specialization, schedule, target),
+                    name() + " for " + target.arch, schedule.str());
 }
 
 CompileReport Kernel::explain(Inputs inputs, const InspectOptions &options) const {
-  const Call call = state->bind(inputs);
-  const std::vector<Argument> arguments = call.arguments();
-  const Target target = targetFor(call, options.arch);
-  const Program &program = state->programFor(*state->variantFor(arguments), arguments, target,
-                                             options.schedule, /*assemble=*/true);
-  const Plan plan = valueOrThrow(program.manifest.plan(arguments, target.multiprocessors));
-  return {program.arch, program.schedule, describeResources(program, plan), program.remarks};
+  const Inspection inspection(*state, inputs, options);
+  const Target &target = inspection.destination.target;
+  const Variant::Decision decision = inspection.decide();
+  const Program &program = decision.runnable();
+  const Plan plan =
+      valueOrThrow(program.manifest.plan(inspection.arguments, target.multiprocessors));
+  const OwnedModule fused =
+      valueOrThrow(inspection.specialization.lower(Stage::Fused, decision.schedule, target));
+
+  CompileReport report = {.kernel = name(),
+                          .arch = program.arch,
+                          .schedule = program.schedule,
+                          .tunedFor = decision.tunedFor,
+                          .resources = describeResources(program, plan),
+                          .remarks = program.remarks,
+                          .tileMaps =
+                              mapTiles(fused.kernel(), inspection.call, parameters(), options)};
+  llvm::transform(decision.schedule.grids, std::back_inserter(report.settings), describeSettings);
+  for (const Program *other : decision.passedOver)
+    report.passedOver.push_back(other->schedule + "\n" + other->setback);
+  return report;
 }
 
 } // namespace attile

@@ -1,7 +1,6 @@
 #include "runtime/api/KernelState.h"
 
 #include "runtime/Errors.h"
-#include "runtime/cache/Programs.h"
 
 namespace attile {
 
@@ -27,6 +26,7 @@ public:
     // With no tensor to say which GPU, it is the thread's.
     if (options.device == Device::Cuda && !call.device())
       words.front() |= int64_t{Gpu::current().device().device_id} << 8;
+    words.push_back(tuningEpoch());
     call.appendSignature(words);
     words.append(options.schedule.begin(), options.schedule.end());
   }
@@ -44,8 +44,7 @@ private:
 Kernel::State::State(SourceModule source, const KernelSignature &signature)
     : source(std::move(source)), signature(signature), parameters(describeParameters(signature)) {}
 
-std::shared_ptr<const Kernel::State::Variant>
-Kernel::State::variantFor(llvm::ArrayRef<Argument> arguments) {
+std::shared_ptr<const Variant> Kernel::State::variantFor(llvm::ArrayRef<Argument> arguments) {
   std::string argumentClass = signature.classOf(arguments);
   const std::scoped_lock lock(variantsMutex);
   const auto found = llvm::find_if(variants, [&](const auto &variant) {
@@ -56,19 +55,10 @@ Kernel::State::variantFor(llvm::ArrayRef<Argument> arguments) {
     return variants.front();
   }
   auto specialization = valueOrThrow(Specialization::create(source, signature, arguments));
-  std::string fingerprint = specialization->fingerprint();
   if (variants.size() == kMostVariants)
     variants.pop_back();
-  return variants.emplace_front(
-      new Variant{std::move(argumentClass), std::move(specialization), std::move(fingerprint)});
-}
-
-const Program &Kernel::State::programFor(const Variant &variant, llvm::ArrayRef<Argument> arguments,
-                                         const Target &target, std::string_view overrides,
-                                         bool assemble) const {
-  const Specialization &specialization = *variant.specialization;
-  return findProgram({specialization, variant.fingerprint, signature.name, target, assemble},
-                     valueOrThrow(specialization.schedules(arguments, target, overrides)));
+  return variants.emplace_front(std::make_shared<Variant>(signature.name, std::move(argumentClass),
+                                                          std::move(specialization)));
 }
 
 std::vector<Output> Kernel::State::run(const Call &call, const CallOptions &options,
@@ -83,10 +73,9 @@ std::vector<Output> Kernel::State::run(const Call &call, const CallOptions &opti
     if (!gpu)
       return runOnCpu(*variant->specialization, call, options).outputs;
 
-    const Target &target = gpu->target();
     const Program &program =
-        programFor(*variant, arguments, target, options.schedule, !gpu->isEmulated());
-    Plan plan = valueOrThrow(program.manifest.plan(arguments, target.multiprocessors));
+        variant->decide(arguments, Destination(*gpu), options.schedule).runnable();
+    Plan plan = valueOrThrow(program.manifest.plan(arguments, gpu->target().multiprocessors));
     planned = std::make_shared<PlannedCall>(*gpu, program, std::move(plan), call.size());
     planned->returnsTuple = returnsTuple;
     plans.insert(key.bytes(), planned);

@@ -1,7 +1,7 @@
 // What the handles to one kernel share: its signature, its IR and its launch plans.
 #pragma once
 
-#include "runtime/cache/BoundedCache.h"
+#include "runtime/api/Variant.h"
 #include "runtime/call/Routes.h"
 
 #include <list>
@@ -10,13 +10,6 @@ namespace attile {
 
 class Kernel::State {
 public:
-  /// The kernel's IR for one class of arguments and one set of guarded values.
-  struct Variant {
-    std::string argumentClass;
-    std::unique_ptr<Specialization> specialization;
-    std::string fingerprint;
-  };
-
   State(SourceModule source, const KernelSignature &signature);
 
   runtime::Call bind(Inputs inputs) const { return {signature.name, parameters, inputs}; }
@@ -24,9 +17,7 @@ public:
                           bool &returnsTuple);
 
   /// Runs the front end, unless an earlier variant serves these arguments.
-  std::shared_ptr<const Variant> variantFor(llvm::ArrayRef<Argument> arguments);
-  const Program &programFor(const Variant &variant, llvm::ArrayRef<Argument> arguments,
-                            const Target &target, std::string_view overrides, bool assemble) const;
+  std::shared_ptr<const runtime::Variant> variantFor(llvm::ArrayRef<Argument> arguments);
 
   /// Keeps `signature` alive.
   const SourceModule source;
@@ -44,7 +35,7 @@ private:
 
   std::mutex variantsMutex;
   /// The most recently used come first.
-  std::list<std::shared_ptr<const Variant>> variants;
+  std::list<std::shared_ptr<const runtime::Variant>> variants;
   runtime::BoundedCache<PlannedCall> plans{kMostPlans};
 };
 

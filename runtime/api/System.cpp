@@ -4,6 +4,7 @@
 #include "runtime/Views.h"
 #include "runtime/cache/BuildId.h"
 #include "runtime/cache/DiskCache.h"
+#include "runtime/cache/Tunings.h"
 #include "runtime/gpu/Gpu.h"
 
 #include <llvm/Config/llvm-config.h>
@@ -67,6 +68,11 @@ void synchronize(DLDevice device, Stream stream) {
 }
 
 std::vector<CacheEntry> listCache() { return DiskCache(cacheDirectory()).list(); }
-int64_t clearCache() { return DiskCache(cacheDirectory()).clear(); }
+
+int64_t clearCache() {
+  const int64_t count = DiskCache(cacheDirectory()).clear();
+  forgetTunings();
+  return count;
+}
 
 } // namespace attile

@@ -1,8 +1,8 @@
-// `Kernel::time`.
+#include "runtime/api/Time.h"
+
 #include "runtime/api/KernelState.h"
 #include "runtime/gpu/GraphTimer.h"
 
-#include <chrono>
 #include <deque>
 
 namespace attile {
@@ -11,15 +11,9 @@ using namespace runtime;
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 /// A graph holds calls for about this long, so that the cost of starting it does not show.
 constexpr double kGraphSeconds = 2e-3;
 constexpr double kMostCallsInGraph = 200;
-
-double secondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 /// Lends every call the tensors of the first, so that a graph holds no allocations.
 class RepeatingAllocator : public TensorAllocator {
@@ -52,13 +46,13 @@ Timing sample(double seconds, int64_t calls, llvm::function_ref<double()> measur
 
 } // namespace
 
-Timing Kernel::time(Inputs inputs, const CallOptions &options, double seconds) const {
-  Gpu *gpu = state->bind(inputs).place(options.device);
+Timing runtime::timeCalls(Gpu *gpu, const CallOptions &options, double seconds,
+                          llvm::function_ref<void(const CallOptions &)> call) {
   if (!gpu || gpu->isEmulated()) {
-    (*this)(inputs, options);
+    call(options);
     return sample(seconds, 1, [&] {
       const Clock::time_point start = Clock::now();
-      (*this)(inputs, options);
+      call(options);
       return secondsSince(start);
     });
   }
@@ -66,18 +60,23 @@ Timing Kernel::time(Inputs inputs, const CallOptions &options, double seconds) c
   gpu->synchronize(options.stream);
   GraphTimer timer(*gpu);
   RepeatingAllocator allocator;
-  auto call = [&](int64_t times) {
+  auto repeat = [&](int64_t times) {
     for (; times > 0; --times) {
       allocator.rewind();
-      (*this)(inputs, {timer.stream(), &allocator, options.device, options.schedule});
+      call({timer.stream(), &allocator, options.device, options.schedule});
     }
   };
-  call(1);
-  timer.capture([&] { call(1); });
+  repeat(1);
+  timer.capture([&] { repeat(1); });
   const auto calls =
       static_cast<int64_t>(std::clamp(kGraphSeconds / timer.replay(), 1.0, kMostCallsInGraph));
-  timer.capture([&] { call(calls); });
+  timer.capture([&] { repeat(calls); });
   return sample(seconds, calls, [&] { return timer.replay(); });
+}
+
+Timing Kernel::time(Inputs inputs, const CallOptions &options, double seconds) const {
+  return timeCalls(state->bind(inputs).place(options.device), options, seconds,
+                   [&](const CallOptions &own) { (*this)(inputs, own); });
 }
 
 } // namespace attile

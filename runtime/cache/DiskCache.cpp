@@ -48,10 +48,10 @@ llvm::StringRef keyIn(llvm::StringRef path) {
   return key.size() == 2 * kDigestBytes && name.substr(key.size()).starts_with(kSuffix) ? key : "";
 }
 
-/// A file is a line with a checksum, a line with the kernel's name, and the program. The checksum
+/// A file is a line with a checksum, a line with its labels, and the program. The checksum
 /// also covers the key, so that a file is good under one name only.
 struct Contents {
-  std::string kernel;
+  std::string kernel, tunedFor;
   Program program;
 };
 
@@ -74,16 +74,17 @@ std::optional<Contents> read(const std::string &path, int64_t mostBytes) {
     return std::nullopt;
 
   const auto [checksum, rest] = (*buffer)->getBuffer().split('\n');
-  const auto [kernel, bytes] = rest.split('\n');
-  if (checksum != digestOf({keyIn(path), kernel, bytes}))
+  const auto [labels, bytes] = rest.split('\n');
+  if (checksum != digestOf({keyIn(path), labels, bytes}))
     return std::nullopt;
   std::optional<Program> program = llvm::expectedToOptional(Program::deserialize(bytes));
   if (!program)
     return std::nullopt;
-  return Contents{kernel.str(), std::move(*program)};
+  const auto [kernel, tunedFor] = labels.split(' ');
+  return Contents{kernel.str(), tunedFor.str(), std::move(*program)};
 }
 
-std::error_code write(const std::string &path, llvm::StringRef kernel, llvm::StringRef bytes) {
+std::error_code write(const std::string &path, llvm::StringRef labels, llvm::StringRef bytes) {
   // Each % of the whole model becomes a digit, so only the name's end can come from it.
   llvm::SmallString<32> ending;
   fs::createUniquePath(".%%%%%%%%%%%%", ending, /*MakeAbsolute=*/false);
@@ -93,7 +94,7 @@ std::error_code write(const std::string &path, llvm::StringRef kernel, llvm::Str
                                                          fs::owner_read | fs::owner_write))
     return error;
   llvm::raw_fd_ostream out(file, /*shouldClose=*/true);
-  out << digestOf({keyIn(path), kernel, bytes}) << '\n' << kernel << '\n' << bytes;
+  out << digestOf({keyIn(path), labels, bytes}) << '\n' << labels << '\n' << bytes;
   out.close();
   const std::error_code error = out.has_error() ? out.error() : fs::rename(aside, path);
   out.clear_error();
@@ -131,11 +132,13 @@ llvm::Error DiskCache::prepare() const {
   return error ? llvm::createFileError(directory, error) : llvm::Error::success();
 }
 
-llvm::Error DiskCache::store(llvm::StringRef key, llvm::StringRef kernel,
-                             const Program &program) const {
+llvm::Error DiskCache::store(llvm::StringRef key, llvm::StringRef kernel, const Program &program,
+                             llvm::StringRef tunedFor) const {
   if (llvm::Error error = prepare())
     return error;
-  if (const std::error_code error = write(pathOf(key), kernel, program.serialize()))
+  std::string labels = (kernel + " " + tunedFor).str();
+  std::ranges::replace(labels, '\n', ' ');
+  if (const std::error_code error = write(pathOf(key), labels, program.serialize()))
     return llvm::createFileError(directory, error);
   int64_t total = 0;
   for (const CacheEntry &entry : files()) {
@@ -171,6 +174,8 @@ std::vector<CacheEntry> DiskCache::list() const {
       entry.kernel = contents->kernel;
       entry.arch = contents->program.arch;
       entry.schedule = contents->program.schedule;
+      entry.tunedFor = contents->tunedFor;
+      entry.setback = contents->program.setback;
     }
   return entries;
 }

@@ -21,8 +21,10 @@ public:
 
   /// Empty if there is no such entry, it is damaged, or another user could have written it.
   std::optional<Program> load(llvm::StringRef key) const;
-  /// Also removes the least recently used entries beyond the capacity.
-  llvm::Error store(llvm::StringRef key, llvm::StringRef kernel, const Program &program) const;
+  /// Also removes the least recently used entries beyond the capacity. `kernel` and `tunedFor` only
+  /// label the entry.
+  llvm::Error store(llvm::StringRef key, llvm::StringRef kernel, const Program &program,
+                    llvm::StringRef tunedFor = "") const;
 
   /// Makes the directory, and fails if nothing can be stored in it.
   llvm::Error prepare() const;

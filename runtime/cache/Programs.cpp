@@ -1,24 +1,27 @@
 #include "runtime/cache/Programs.h"
 
 #include "compiler/backend/Assembler.h"
-#include "runtime/Errors.h"
 #include "runtime/cache/BuildId.h"
 #include "runtime/cache/DiskCache.h"
 
 #include <llvm/ADT/StringMap.h>
 
 #include <atomic>
+#include <deque>
 #include <mutex>
 
 namespace attile::runtime {
 namespace {
 
-/// Each attempt costs a compile.
-constexpr size_t kMostAttempts = 4;
+/// Each costs a run of the assembler.
+constexpr int kMostSetbacks = 4;
 
 struct Slot {
   std::mutex mutex;
-  std::optional<Program> program;
+  /// The last one counts. Any others are failures that a caller may still be reading.
+  std::deque<Program> attempts;
+  /// The assembler may have failed for a passing reason, such as a full disk.
+  bool assemblerFailed = false, isStale = true;
 };
 
 Slot &slotFor(llvm::StringRef key) {
@@ -44,33 +47,78 @@ std::string keyOf(const ProgramRequest &request, const Schedule &schedule) {
        std::to_string(target.sharedBytes), assembler ? assembler->version : "", buildId()});
 }
 
-const Program &programOf(const ProgramRequest &request, const Schedule &schedule) {
-  const std::string key = keyOf(request, schedule);
-  Slot &slot = slotFor(key);
-  const std::scoped_lock lock(slot.mutex);
-  if (slot.program)
-    return *slot.program;
-
+Program loadOrCompile(const ProgramRequest &request, const Schedule &schedule, llvm::StringRef key,
+                      bool &assemblerFailed) {
+  assemblerFailed = false;
   const DiskCache disk(cacheDirectory());
-  slot.program = disk.load(key);
-  if (slot.program)
-    return *slot.program;
+  if (std::optional<Program> stored = disk.load(key))
+    return std::move(*stored);
 
-  slot.program =
-      valueOrThrow(request.specialization.compile(schedule, request.target, request.assemble));
-  // Programs with a setback are stored too, so that the next process passes over them quickly.
-  if (llvm::Error error = disk.store(key, request.kernelName, *slot.program))
-    warnOnce(std::move(error));
-  return *slot.program;
+  Program program;
+  llvm::Error error = request.specialization.compile(schedule, request.target, /*assemble=*/false)
+                          .moveInto(program);
+  if (!error && request.assemble) {
+    error = assemble(program);
+    assemblerFailed = static_cast<bool>(error);
+  }
+  if (error)
+    program = {.arch = request.target.arch,
+               .schedule = schedule.str(),
+               .setback = llvm::toString(std::move(error))};
+  // Setbacks and errors are stored too, so that the next process passes over them quickly.
+  if (!assemblerFailed)
+    if (llvm::Error unsaved = disk.store(key, request.kernelName, program))
+      warnOnce(std::move(unsaved));
+  return program;
+}
+
+void retryIfAssemblerFailed(const ProgramRequest &request, const Schedule &schedule) {
+  Slot &slot = slotFor(keyOf(request, schedule));
+  const std::scoped_lock lock(slot.mutex);
+  slot.isStale = slot.assemblerFailed;
+}
+
+int64_t gridsOnTensorCores(const Schedule &schedule) {
+  return llvm::count_if(schedule.grids, [](const GridSchedule &grid) { return grid.cores; });
 }
 
 } // namespace
 
-const Program &findProgram(const ProgramRequest &request, llvm::ArrayRef<Schedule> schedules) {
-  for (const Schedule &schedule : schedules.take_front(kMostAttempts))
-    if (const Program &program = programOf(request, schedule); program.setback.empty())
-      return program;
-  return programOf(request, schedules.front());
+const Program &programOf(const ProgramRequest &request, const Schedule &schedule) {
+  const std::string key = keyOf(request, schedule);
+  Slot &slot = slotFor(key);
+  const std::scoped_lock lock(slot.mutex);
+  if (slot.isStale)
+    slot.attempts.push_back(loadOrCompile(request, schedule, key, slot.assemblerFailed));
+  slot.isStale = false;
+  return slot.attempts.back();
+}
+
+Choice choose(const ProgramRequest &request, llvm::ArrayRef<Schedule> schedules, bool trustFirst) {
+  Choice choice;
+  int setbacks = 0;
+  for (const Schedule &schedule : schedules) {
+    // No setback costs as much as leaving the tensor cores.
+    if (setbacks == kMostSetbacks ||
+        (setbacks > 0 && gridsOnTensorCores(schedule) < gridsOnTensorCores(choice.schedule)))
+      break;
+    const Program &program = programOf(request, schedule);
+    choice.passedOver.push_back(&program);
+    const bool isGood = isRunnable(program) &&
+                        (program.setback.empty() || (trustFirst && &schedule == schedules.begin()));
+    if (isGood || setbacks == 0) {
+      choice.schedule = schedule;
+      choice.program = &program;
+    }
+    if (isGood)
+      break;
+    setbacks += isRunnable(program);
+  }
+  llvm::erase(choice.passedOver, choice.program);
+  if (!isRunnable(*choice.program))
+    for (const Schedule &schedule : schedules)
+      retryIfAssemblerFailed(request, schedule);
+  return choice;
 }
 
 } // namespace attile::runtime

@@ -1,4 +1,5 @@
-// Finds the program for a call: in memory, then on disk, then by compiling.
+// Finds the program for a call: in memory, then on disk, then by compiling. A program lives as long
+// as the process, as does its code on any GPU: a CUDA graph may run that at any time.
 #pragma once
 
 #include "compiler/Specialization.h"
@@ -15,9 +16,22 @@ struct ProgramRequest {
   bool assemble = true;
 };
 
-/// The program of the first of `schedules` that assembles cleanly or, if the first few all have a
-/// setback, of the very first. It lives as long as the process, as does its code on any GPU: a CUDA
-/// graph may run that at any time. Threads that want the same program wait for one compile.
-const Program &findProgram(const ProgramRequest &request, llvm::ArrayRef<Schedule> schedules);
+/// A schedule that does not compile gives a program with no code, whose `setback` is the error.
+inline bool isRunnable(const Program &program) { return !program.ptx.empty(); }
+
+/// Threads that want the same program wait for one compile.
+const Program &programOf(const ProgramRequest &request, const Schedule &schedule);
+
+struct Choice {
+  Schedule schedule;
+  const Program *program = nullptr;
+  /// The others that were compiled, each with a setback.
+  std::vector<const Program *> passedOver;
+};
+
+/// The first of `schedules` that assembles cleanly or, if the first few have a setback, the first
+/// that compiles. If none does, the last. With `trustFirst`, any setback of the first is accepted.
+Choice choose(const ProgramRequest &request, llvm::ArrayRef<Schedule> schedules,
+              bool trustFirst = false);
 
 } // namespace attile::runtime

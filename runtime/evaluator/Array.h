@@ -37,6 +37,10 @@ public:
     return array;
   }
 
+  /// False if it was made with no arguments.
+  explicit operator bool() const {
+    return std::visit([](const auto &shared) { return shared != nullptr; }, elements);
+  }
   const Shape &shape() const { return extents; }
   int64_t size() const { return countOf(extents); }
 

@@ -3,6 +3,7 @@
 
 #include "dialects/tile/Tile.h"
 #include "runtime/evaluator/Evaluator.h"
+#include "runtime/evaluator/Observer.h"
 
 #include <deque>
 #include <mutex>

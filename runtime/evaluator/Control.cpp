@@ -34,6 +34,8 @@ LogicalResult Interpreter::execute(SpeculateOp op) {
 
 LogicalResult Interpreter::enter(Block &body, AxisAttr axis, const Range &range, uint64_t number,
                                  function_ref<LogicalResult()> use) {
+  if (call.options.observer && !call.options.observer->enters(body.getParentOp(), number))
+    return success();
   bind(body.getArgument(0), Array(range.start(number)));
   const llvm::SaveAndRestore outer(existing);
   if (axis)
@@ -47,6 +49,8 @@ LogicalResult Interpreter::forEachStep(LoopLikeOpInterface loop,
   AxisAttr axis = tiles ? tiles.getAxis() : AxisAttr();
   const Range range = {integerOf(loop->getOperand(0)), integerOf(loop->getOperand(1)),
                        tiles ? sizeOf(axis) : integerOf(mlir::cast<scf::ForOp>(*loop).getStep())};
+  if (call.options.observer && !call.options.observer->begins(loop, range.count()))
+    return success();
   uint64_t first = 0, end = range.count();
   if (tiles && !tiles.getVisiting().empty()) {
     const int64_t from = integerOf(tiles.getVisiting()[0]), to = integerOf(tiles.getVisiting()[1]);

@@ -34,6 +34,8 @@ llvm::Expected<Evaluation> evaluate(func::FuncOp kernel, ArrayRef<Argument> argu
     return llvm::make_error<EvaluationError>(*interpreter.error);
 
   Evaluation evaluation;
+  if (options.observer)
+    return evaluation;
   for (Value result : kernel.front().getTerminator()->getOperands()) {
     const Tensor &tensor = interpreter.tensorOf(result);
     evaluation.results.push_back(tensor);

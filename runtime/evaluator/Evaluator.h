@@ -12,6 +12,8 @@
 
 namespace attile {
 
+class Observer;
+
 /// Runs only some grid points: the first, the last and a seeded choice of the others. A grid runs
 /// in full where it fits the budget, and where a sample would be unsound: if it adds atomically, or
 /// if something later reads what it stores.
@@ -28,6 +30,7 @@ struct EvaluatorOptions {
   /// implementation would round them the same way, so a reference is better without.
   bool exactIntermediates = false;
   std::optional<Sampling> sampling;
+  Observer *observer = nullptr;
 };
 
 /// Returns room for a contiguous tensor of `bytes` bytes, which may be 0, or null if there is none.

@@ -114,7 +114,7 @@ LogicalResult Interpreter::execute(GridOp grid) {
 
 LogicalResult Interpreter::runTopLevel(GridOp grid) {
   const Accesses accesses(grid, *this);
-  mayUseThreads = accesses.areIndependent();
+  mayUseThreads = !call.options.observer && accesses.areIndependent();
   const std::optional<Sampling> &sampling = call.options.sampling;
   if (!sampling)
     return runAllPoints(grid);
@@ -152,6 +152,8 @@ LogicalResult Interpreter::runPoint(GridOp grid, const Range &range, uint64_t nu
 LogicalResult Interpreter::runAllPoints(GridOp grid) {
   const Range range = {integerOf(grid.getLower()), integerOf(grid.getUpper()),
                        sizeOf(grid.getAxisAttr())};
+  if (call.options.observer && !call.options.observer->begins(grid, range.count()))
+    return success();
   const int64_t start = work;
   for (uint64_t done = 0, count = range.count(); done < count; ++done) {
     // The points so far tell what the others will cost.

@@ -23,7 +23,8 @@ void Interpreter::bind(Value value, Tensor tensor) {
 
 void Interpreter::bind(ValueRange range, const Arrays &arrays) {
   for (auto [value, array] : llvm::zip_equal(range, arrays))
-    bind(value, array);
+    if (array)
+      bind(value, array);
 }
 
 /// A value made outside a loop may have positions that do not exist in this tile.
@@ -31,8 +32,10 @@ Array Interpreter::get(Value value) const {
   return values.at(value).arranged(shapeOf(axesOf(value)));
 }
 
+/// What an observer left out has no value.
 Interpreter::Arrays Interpreter::get(ValueRange range) const {
-  return llvm::map_to_vector<4>(range, [&](Value value) { return get(value); });
+  return llvm::map_to_vector<4>(
+      range, [&](Value value) { return values.contains(value) ? get(value) : Array(); });
 }
 
 int64_t Interpreter::sizeOf(AxisAttr axis) const {
@@ -60,8 +63,9 @@ LogicalResult Interpreter::reserve(Operation *op, const Shape &shape) {
 }
 
 LogicalResult Interpreter::run(Block &block) {
+  Observer *observer = call.options.observer;
   for (Operation &op : block.without_terminator())
-    if (failed(execute(&op)))
+    if ((!observer || observer->runs(&op)) && failed(execute(&op)))
       return failure();
   return success();
 }

@@ -49,6 +49,7 @@ public:
   DLDevice device() const { return place; }
   bool isEmulated() const { return place.device_type == kDLCPU; }
 
+  const std::string &name() const { return info.name; }
   /// Throws if Attile does not compile for this GPU.
   const Target &target() const;
 

@@ -1,6 +1,7 @@
 // `attile bench`: times a kernel.
 #include "tools/attile/Call.h"
 #include "tools/attile/Commands.h"
+#include "tools/attile/Seconds.h"
 
 #include <fmt/format.h>
 
@@ -10,11 +11,6 @@ namespace {
 struct BenchFlags : CallFlags {
   double seconds = 0.5, flop = 0;
 };
-
-std::string formatSeconds(double seconds) {
-  return seconds < 1e-3 ? fmt::format("{:.2f} us", seconds * 1e6)
-                        : fmt::format("{:.3f} ms", seconds * 1e3);
-}
 
 void bench(const BenchFlags &flags) {
   const Call call(flags, Call::Tensors::Filled);

@@ -55,10 +55,14 @@ void CallFlags::addForRunning(CLI::App &command) {
 void CallFlags::addForInspecting(CLI::App &command) {
   addSharedFlags(command, *this);
   command.add_option("--arch", arch, "Default: that of the GPU, or sm_90a if there is none");
+  command.add_option("--device", device, "Compile as for a call there")
+      ->check(CLI::IsMember({"cuda", "emulator"}))
+      ->excludes("--arch");
 }
 
 Call::Call(const CallFlags &flags, Tensors tensors)
-    : tensors(tensors), bindings(parseBindings(flags.bindings)), callee(loadKernel(flags.kernel)) {
+    : tensors(tensors), arch(flags.arch), bindings(parseBindings(flags.bindings)),
+      callee(loadKernel(flags.kernel)) {
   callOptions.schedule = flags.schedule;
   chooseDevice(flags.device);
   if (!flags.inputs.empty()) {
@@ -100,7 +104,7 @@ Input Call::inputFor(const Binding &binding, uint64_t seed) {
   const auto *type = std::get_if<TensorType>(&binding.value);
   if (!type)
     return std::get<Input>(binding.value);
-  if (tensors == Tensors::Described)
+  if (tensors != Tensors::Filled)
     return type->view(nullptr, memory);
   Tensor random = normalTensor(*type, seed ^ llvm::xxh3_64bits(binding.name));
   if (memory.device_type != kDLCPU)
@@ -109,7 +113,7 @@ Input Call::inputFor(const Binding &binding, uint64_t seed) {
 }
 
 DLTensor Call::upload(DLTensor view) {
-  if (tensors == Tensors::Filled)
+  if (tensors != Tensors::Described)
     return owned.emplace_back(Tensor::copyOf(view, memory)).view();
   view.data = nullptr;
   view.device = memory;

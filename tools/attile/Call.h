@@ -17,14 +17,13 @@ struct CallFlags {
   void addForRunning(CLI::App &command);
   /// For a command that only compiles it.
   void addForInspecting(CLI::App &command);
-
-  InspectOptions inspectOptions() const { return {.arch = arch, .schedule = schedule}; }
 };
 
 /// A kernel with its arguments. It borrows its flags.
 class Call {
 public:
-  enum class Tensors : uint8_t { Described, Filled };
+  /// Which tensors have elements: none, those of lists and files, or the random ones too.
+  enum class Tensors : uint8_t { Described, Given, Filled };
 
   Call(const CallFlags &flags, Tensors tensors);
   Call(const Call &) = delete;
@@ -32,6 +31,12 @@ public:
   const Kernel &kernel() const { return callee; }
   Inputs inputs() const { return {{}, arguments}; }
   const CallOptions &options() const { return callOptions; }
+  InspectOptions inspectOptions() const {
+    return {.arch = arch,
+            .schedule = callOptions.schedule,
+            .readsTensors = true,
+            .device = callOptions.device};
+  }
   /// Where the tensors are.
   DLDevice device() const { return memory; }
   /// Such as "the CPU evaluator".
@@ -40,10 +45,11 @@ public:
 private:
   void chooseDevice(const std::string &name);
   Input inputFor(const Binding &binding, uint64_t seed);
-  /// Copies a host view to the call's device, if tensors are filled.
+  /// Copies a host view to the call's device, unless tensors are only described.
   DLTensor upload(DLTensor view);
 
   Tensors tensors;
+  std::string_view arch;
   std::vector<Binding> bindings;
   Kernel callee;
   CallOptions callOptions;

@@ -11,6 +11,7 @@ void addRunCommand(CLI::App &app);
 void addIrCommand(CLI::App &app);
 void addExplainCommand(CLI::App &app);
 void addBenchCommand(CLI::App &app);
+void addTuneCommand(CLI::App &app);
 void addCacheCommand(CLI::App &app);
 void addDoctorCommand(CLI::App &app);
 

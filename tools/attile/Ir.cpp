@@ -1,6 +1,7 @@
-// `attile ir`: prints one stage of a kernel's compilation.
+// `attile ir`: prints one stage of a kernel's compilation, or writes a page of them all.
 #include "tools/attile/Call.h"
 #include "tools/attile/Commands.h"
+#include "tools/attile/Files.h"
 
 #include <fmt/format.h>
 
@@ -9,12 +10,17 @@ namespace {
 
 struct IrFlags : CallFlags {
   std::string stage = "tile";
+  std::optional<std::string> html;
   bool places = false;
 };
 
 void printIr(const IrFlags &flags) {
   const Call call(flags, Call::Tensors::Described);
-  InspectOptions options = flags.inspectOptions();
+  InspectOptions options = call.inspectOptions();
+  if (flags.html) {
+    const std::string page = call.kernel().html(call.inputs(), options);
+    return writeFile(*flags.html, [&](llvm::raw_ostream &out) { out << page; });
+  }
   options.places = flags.places;
   const std::string text = call.kernel().ir(call.inputs(), flags.stage, options);
   fmt::print("{}{}", text, text.ends_with('\n') ? "" : "\n");
@@ -29,6 +35,9 @@ void addIrCommand(CLI::App &app) {
   command.add_option("--stage", flags->stage, "Default: tile")
       ->check(CLI::IsMember({"tile", "fused", "warp", "llvm", "ptx", "sass"}));
   command.add_flag("--places", flags->places, "Say which source line each part comes from");
+  command.add_option("--html", flags->html, "Write a page with the source beside every stage")
+      ->type_name("FILE")
+      ->excludes("--stage", "--places");
   command.callback([flags] { printIr(*flags); });
 }
 

@@ -1,5 +1,7 @@
 #include "tools/attile/Safetensors.h"
 
+#include "tools/attile/Files.h"
+
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/EndianStream.h>
@@ -7,7 +9,6 @@
 #include <llvm/Support/MathExtras.h>
 #include <nlohmann/json.hpp>
 
-#include <filesystem>
 #include <set>
 
 namespace attile::cli {
@@ -140,33 +141,17 @@ std::optional<DLTensor> SafetensorsFile::find(const std::string &name) const {
 
 void writeSafetensors(const std::string &path,
                       std::vector<std::pair<std::string, DLTensor>> tensors) {
-  auto check = [&](llvm::Error error) {
-    if (error)
-      throw Error(fmt::format("cannot write '{}': {}", path, llvm::toString(std::move(error))));
-  };
-  // Renaming must not replace a link or a device.
-  const std::string target = std::filesystem::weakly_canonical(path);
-  if (llvm::sys::fs::exists(target) && !llvm::sys::fs::is_regular_file(target))
-    check(llvm::createStringError("it is not a regular file"));
-
   // The widest types go first, which aligns every tensor.
   std::ranges::sort(tensors, std::greater(),
                     [](const auto &tensor) { return tensor.second.dtype.bits; });
   const std::string header = headerFor(tensors);
 
-  auto aside = llvm::sys::fs::TempFile::create(
-      (std::filesystem::path(target).parent_path() / ".attile-%%%%%%%%").string());
-  check(aside.takeError());
-  llvm::raw_fd_ostream stream(aside->FD, /*shouldClose=*/false);
-  llvm::support::endian::write<uint64_t>(stream, header.size(), llvm::endianness::little);
-  stream << header;
-  for (const auto &[name, view] : tensors)
-    stream << contentsOf(view);
-  stream.flush();
-  const std::error_code failure = stream.error();
-  stream.clear_error();
-  check(failure ? llvm::joinErrors(llvm::errorCodeToError(failure), aside->discard())
-                : aside->keep(target));
+  writeFile(path, [&](llvm::raw_ostream &stream) {
+    llvm::support::endian::write<uint64_t>(stream, header.size(), llvm::endianness::little);
+    stream << header;
+    for (const auto &[name, view] : tensors)
+      stream << contentsOf(view);
+  });
 }
 
 } // namespace attile::cli

@@ -36,8 +36,7 @@ private:
   std::map<std::string, Entry> entries;
 };
 
-/// Writes contiguous host tensors beside `path` and then renames, so that a failure leaves an
-/// existing file as it was.
+/// Writes contiguous host tensors, as `writeFile` does.
 void writeSafetensors(const std::string &path,
                       std::vector<std::pair<std::string, DLTensor>> tensors);
 

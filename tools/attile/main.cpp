@@ -30,6 +30,7 @@ int main(int argc, char **argv) {
   addIrCommand(app);
   addExplainCommand(app);
   addBenchCommand(app);
+  addTuneCommand(app);
   addCacheCommand(app);
   addDoctorCommand(app);
   app.footer(kFooter);

@@ -3,7 +3,9 @@
 
 #include <attile/tensor.h>
 
+#include <functional>
 #include <initializer_list>
+#include <limits>
 #include <string>
 #include <variant>
 #include <vector>
@@ -66,25 +68,92 @@ struct ParameterInfo {
   std::optional<Input> defaultValue;
 };
 
-/// What to compile for when nothing runs. Tensors are then descriptions on any device: `data` is
-/// never read, and only its alignment matters (null is aligned).
+/// What to compile for when nothing runs. Tensors are then descriptions on any device: only the
+/// alignment of `data` matters (null is aligned).
 struct InspectOptions {
-  /// Empty means that of the GPU that holds the tensors, or else "sm_90a".
+  /// Empty means that of the GPU that holds the tensors, or else "sm_90a". Only a GPU has tunings.
   std::string_view arch;
   std::string_view schedule;
   /// Whether `ir` says which source line each part comes from.
   bool places = false;
+  /// Whether `explain` may read, in the order of `stream`, the tensors that masks depend on.
+  bool readsTensors = false;
+  Stream stream = nullptr;
+  /// `Device::Emulator` stands in for the GPU. Other values change nothing.
+  Device device = Device::Auto;
+};
+
+/// A tile size or another setting of a schedule.
+struct Setting {
+  std::string name;
+  int64_t value = 0;
+  std::string meaning;
+};
+
+/// What the compiled code does with the tiles of one masked loop.
+struct TileMap {
+  /// "file:line:column".
+  std::string place;
+  /// Such as "i=128". `rows` is empty if they are not tiles.
+  std::string rows, columns;
+  /// Why the members below are empty, if they are.
+  std::string problem;
+  /// The shares of tiles that never run, that evaluate a mask, and that run without one.
+  double skipped = 0, partial = 0, full = 0;
+  /// Whether only some runs of the loop were looked at.
+  bool isSampled = false;
+  /// '.' is skipped and '#' is full. '+' is partial, or stands for several unlike tiles.
+  std::vector<std::string> picture;
 };
 
 /// What the compiler chose for some arguments.
 struct CompileReport {
-  std::string arch;
+  std::string kernel, arch;
   /// In the form that `CallOptions::schedule` takes.
   std::string schedule;
-  /// The assembler's words on registers, spills and shared memory; empty if there is no assembler.
+  /// The same, for each top-level grid.
+  std::vector<std::vector<Setting>> settings;
+  /// If tuning chose the schedule: the card and the class of shapes.
+  std::string tunedFor;
+  /// Each other schedule that was compiled, and on the next lines why it does not run.
+  std::vector<std::string> passedOver;
+  /// Blocks, shared memory, registers and spills.
   std::string resources;
   /// Each optimisation that declined, with its place and its reason.
   std::vector<std::string> remarks;
+  std::vector<TileMap> tileMaps;
+
+  /// All of it, as `attile explain` prints it.
+  ATTILE_API std::string str() const;
+};
+
+/// One schedule that tuning tried.
+struct Trial {
+  std::string schedule;
+  /// For one call.
+  double seconds = std::numeric_limits<double>::infinity();
+  /// Why it could not run. Usually empty.
+  std::string error;
+};
+
+struct TuneOptions {
+  /// No new schedule is tried after this long.
+  double seconds = 30;
+  /// Whether to draw a progress bar, if standard error is a terminal.
+  bool showProgress = true;
+  /// Called on the caller's thread. If it throws, tuning ends and remembers nothing.
+  std::function<void(const Trial &)> afterTrial;
+};
+
+struct TuneReport {
+  /// The schedule that such calls use from now on, and the one that they used.
+  Trial best, before;
+  /// The fastest first.
+  std::vector<Trial> trials;
+  /// The card and the class of shapes.
+  std::string tunedFor;
+  /// If not empty, why only this process will know the result.
+  std::string cacheProblem;
 };
 
 /// How one tensor that a call wrote differs from the evaluator's.
@@ -133,9 +202,17 @@ public:
   /// graph with events, on a stream of its own; elsewhere it reads the clock.
   Timing time(Inputs inputs, const CallOptions &options = {}, double seconds = 0.5) const;
 
-  /// The text of one stage: tile, fused, warp, llvm, ptx or sass, under the schedule that ranks
-  /// first. Needs no GPU.
+  /// Times many schedules, and remembers the fastest for later calls on this card with like shapes
+  /// and the same overrides, in any process. The caller's tensors do not change.
+  TuneReport tune(Inputs inputs, const CallOptions &callOptions = {},
+                  const TuneOptions &options = {}) const;
+
+  /// The text of one stage: tile, fused, warp, llvm, ptx or sass, under the schedule that a call
+  /// would use. Needs no GPU.
   std::string ir(Inputs inputs, std::string_view stage, const InspectOptions &options = {}) const;
+
+  /// One web page with the source and all stages side by side. Needs no GPU.
+  std::string html(Inputs inputs, const InspectOptions &options = {}) const;
 
   /// Compiles without running. Needs no GPU.
   CompileReport explain(Inputs inputs, const InspectOptions &options = {}) const;

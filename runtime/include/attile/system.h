@@ -42,11 +42,15 @@ ATTILE_API void searchForTools(std::string_view folder);
 /// Does nothing on the CPU.
 ATTILE_API void synchronize(DLDevice device, Stream stream = nullptr);
 
-/// One program in the disk cache.
+/// One program or tuning in the disk cache.
 struct CacheEntry {
   std::string path;
   /// These three are empty if the entry is damaged.
   std::string kernel, arch, schedule;
+  /// Of a tuning: the card and the class of shapes. Empty for a program.
+  std::string tunedFor;
+  /// Why calls pass over this program: it did not compile, or it is slow. Usually empty.
+  std::string setback;
   int64_t bytes = 0;
   /// Seconds since 1970.
   int64_t lastUsed = 0;

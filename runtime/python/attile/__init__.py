@@ -7,7 +7,7 @@ import torch
 
 from attile import _native, kernels, language
 from attile._decorator import kernel
-from attile._kernel import Explanation, Kernel, synchronize
+from attile._kernel import Explanation, Kernel, Trial, Tuning, synchronize
 from attile._module import Module, compile, load
 from attile._native import Error
 
@@ -16,6 +16,8 @@ __all__ = [
     "Explanation",
     "Kernel",
     "Module",
+    "Trial",
+    "Tuning",
     "compile",
     "kernel",
     "kernels",

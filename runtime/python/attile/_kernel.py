@@ -1,5 +1,6 @@
 """Kernels as Python objects. The call itself is in the extension."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -50,6 +51,31 @@ class Explanation(NamedTuple):
     """The assembler's words on registers, spills and shared memory."""
     remarks: tuple[str, ...]
     """Each optimisation that declined, with its reason."""
+    text: str
+    """All that `attile explain` prints, with the pictures of masks."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Trial(NamedTuple):
+    """One schedule that tuning tried."""
+
+    schedule: str
+    seconds: float
+    """For one call; infinite if there is an `error`."""
+    error: str
+
+
+class Tuning(NamedTuple):
+    """What tuning found."""
+
+    best: Trial
+    before: Trial
+    trials: tuple[Trial, ...]
+    """The fastest first."""
+    tuned_for: str
+    """The card and the class of shapes."""
 
 
 class Kernel(_native.Kernel):
@@ -75,8 +101,18 @@ class Kernel(_native.Kernel):
 
     def explain(self, /, *args: object, arch: str = "", **kwargs: object) -> Explanation:
         """Compiles for these arguments without running. Needs no GPU."""
-        arch, schedule, resources, remarks = self._explain(args, kwargs, arch)
-        return Explanation(arch, schedule, resources, tuple(map(self._locate, remarks)))
+        arch, schedule, resources, remarks, text = self._explain(args, kwargs, arch)
+        remarks = tuple(map(self._locate, remarks))
+        return Explanation(arch, schedule, resources, remarks, self._locate(text))
+
+    def tune(
+        self, /, *args: object, seconds: float = 30, progress: bool = True, **kwargs: object
+    ) -> Tuning:
+        """Times schedules for about `seconds`. Later calls with like shapes use the best."""
+        best, before, trials, tuned_for, problem = self._tune(args, kwargs, seconds, progress)
+        if problem:
+            warnings.warn(f"only this process will know the tuning ({problem})", stacklevel=2)
+        return Tuning(Trial(*best), Trial(*before), tuple(map(Trial._make, trials)), tuned_for)
 
     def __repr__(self) -> str:
         return f"<attile.Kernel {self.__name__}>"

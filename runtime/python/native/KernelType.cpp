@@ -83,14 +83,18 @@ void destroy(PyObject *self) {
   Py_DECREF(reinterpret_cast<PyObject *>(type));
 }
 
+CallOptions optionsOf(PyObject *self, const Arguments &arguments) {
+  return {.stream = arguments.stream(),
+          .allocator = &Torch::get(),
+          .device = stateOf(self).device,
+          .schedule = stateOf(self).schedule};
+}
+
 PyObject *call(PyObject *self, PyObject *tuple, PyObject *keywords) {
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
     const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Run);
-    const CallOptions options = {.stream = arguments.stream(),
-                                 .allocator = &Torch::get(),
-                                 .device = stateOf(self).device,
-                                 .schedule = stateOf(self).schedule};
+    const CallOptions options = optionsOf(self, arguments);
     bool isTuple = false;
     auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });
     return arguments.results(std::move(outputs), isTuple);
@@ -108,7 +112,11 @@ PyObject *inspecting(PyObject *self, PyObject *parameters, Inspect inspect) {
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
     const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Inspect);
-    const InspectOptions options = {.arch = arch, .schedule = stateOf(self).schedule};
+    const InspectOptions options = {.arch = arch,
+                                    .schedule = stateOf(self).schedule,
+                                    .readsTensors = true,
+                                    .stream = arguments.stream(),
+                                    .device = stateOf(self).device};
     return inspect(kernel, arguments.inputs(), options, stage);
   });
 }
@@ -122,16 +130,54 @@ PyObject *ir(PyObject *self, PyObject *parameters) {
 PyObject *explain(PyObject *self, PyObject *parameters) {
   return inspecting(self, parameters, [](auto &kernel, Inputs inputs, auto &options, auto) {
     const CompileReport report = withoutGil([&] { return kernel.explain(inputs, options); });
-    return own(Py_BuildValue("sssO", report.arch.c_str(), report.schedule.c_str(),
-                             report.resources.c_str(), tupleOf(report.remarks, toPython).get()));
+    return own(Py_BuildValue("sssOO", report.arch.c_str(), report.schedule.c_str(),
+                             report.resources.c_str(), tupleOf(report.remarks, toPython).get(),
+                             toPython(report.str()).get()));
+  });
+}
+
+Reference trialToPython(const Trial &trial) {
+  return own(
+      Py_BuildValue("sdO", trial.schedule.c_str(), trial.seconds, toPython(trial.error).get()));
+}
+
+/// Lets Ctrl-C end a search, which runs without the GIL.
+void checkSignals(const Trial &) {
+  const PyGILState_STATE gil = PyGILState_Ensure();
+  const int status = PyErr_CheckSignals();
+  PyGILState_Release(gil);
+  check(status);
+}
+
+/// Takes `(args, kwargs, seconds, progress)`.
+PyObject *tune(PyObject *self, PyObject *parameters) {
+  PyObject *tuple = nullptr, *keywords = nullptr;
+  double seconds = 0;
+  int progress = 0;
+  if (!PyArg_ParseTuple(parameters, "O!O!dp", &PyTuple_Type, &tuple, &PyDict_Type, &keywords,
+                        &seconds, &progress))
+    return nullptr;
+  return guardedOn(self, [&] {
+    const Kernel &kernel = kernelOf(self);
+    const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Inspect);
+    const TuneReport report = withoutGil([&] {
+      return kernel.tune(arguments.inputs(), optionsOf(self, arguments),
+                         {seconds, progress != 0, checkSignals});
+    });
+    return own(Py_BuildValue("OOOOO", trialToPython(report.best).get(),
+                             trialToPython(report.before).get(),
+                             tupleOf(report.trials, trialToPython).get(),
+                             toPython(report.tunedFor).get(), toPython(report.cacheProblem).get()));
   });
 }
 
 } // namespace
 
 Reference makeKernelType() {
-  static PyMethodDef methods[] = {
-      {"_ir", ir, METH_VARARGS, nullptr}, {"_explain", explain, METH_VARARGS, nullptr}, {}};
+  static PyMethodDef methods[] = {{"_ir", ir, METH_VARARGS, nullptr},
+                                  {"_explain", explain, METH_VARARGS, nullptr},
+                                  {"_tune", tune, METH_VARARGS, nullptr},
+                                  {}};
   static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(create)},
                                 {Py_tp_dealloc, reinterpret_cast<void *>(destroy)},
                                 {Py_tp_call, reinterpret_cast<void *>(call)},

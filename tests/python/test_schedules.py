@@ -1,0 +1,122 @@
+"""Choosing, overriding and tuning schedules."""
+
+import os
+import pty
+import subprocess
+
+import pytest
+import torch
+
+import attile
+
+compiled_devices = pytest.mark.devices("emulator", "cuda")
+
+COUNT = """
+@kernel
+def count(t):
+    for i in grid(tiles(t.shape[0])):
+        t[i] += 1
+"""
+PRODUCT = "matmul", "a=bf16[64,64]", "b=bf16[64,64]", "--device=emulator"
+
+
+@pytest.fixture
+def counting(tmp_path):
+    (tmp_path / "count.attile").write_text(COUNT)
+    return tmp_path / "count.attile"
+
+
+def line_with(start, text):
+    return next(line for line in text.splitlines() if line.startswith(start))
+
+
+@compiled_devices
+def test_tuning_leaves_the_callers_tensors_alone(device):
+    count = attile.compile(COUNT).count.with_options(device=device.name)
+    whole = torch.zeros(601, device=device.memory)
+    for t in whole[:300], whole[301::2]:
+        tuning = count.tune(t, seconds=0.3)
+        assert not t.any()
+        assert tuning.trials and tuning.best.seconds <= tuning.before.seconds
+        assert count.explain(t).schedule == tuning.best.schedule
+        device.run(count, t)
+        assert (t == 1).all()
+    assert whole.sum() == 450
+
+
+@compiled_devices
+def test_trial_runs_see_the_same_values_and_the_same_overlaps(device):
+    kernel = attile.compile("""
+        @kernel
+        def mirror(a, b, seven):
+            for i in grid(tiles(a.shape[0])):
+                assert seven[i] == 7
+                a[i] = 5
+            for i in grid(tiles(b.shape[0])):
+                assert b[i] == 5
+    """).mirror.with_options(device=device.name)
+    t = device.ints([0] * 40 + [7] * 40)
+    kernel.tune(t[1:30], t[9:20], t[45:74], seconds=0)
+    assert t.tolist() == [0] * 40 + [7] * 40
+
+
+def test_a_tuning_serves_other_processes_for_like_shapes_on_that_card(cli, counting, tmp_path):
+    def run(*arguments):
+        return cli(*arguments, ATTILE_CACHE_DIR=tmp_path / "cache")
+
+    def explain(size, where="--device=emulator"):
+        return run("explain", counting, f"t=f32[{size}]", where)
+
+    best = line_with("best", run("tune", counting, "t=f32[40]", "--device=emulator", "--seconds=1"))
+    counting.write_text("# Comments and places do not matter.\n" + COUNT)
+    assert f"schedule: {best.split()[-1]}\ntuned for Attile PTX emulator at i:64\n" in explain(60)
+    assert "tuned" not in explain(70)
+    assert "tuned" not in explain(60, "--arch=sm_90a")
+    assert f"count  tuned for Attile PTX emulator at i:64  {best.split()[-1]}\n" in run("cache")
+    assert "and 1 tuning from" in run("cache", "clear")
+    assert "tuned" not in explain(60)
+
+
+def test_tuning_keeps_to_the_overrides(cli, counting):
+    arguments = "t=f32[40]", "--device=emulator", "--schedule=i=256"
+    output = cli("tune", counting, *arguments, "--all", "--seconds=20")
+    tried = [line.split()[-1] for line in output.splitlines() if line.startswith(" ")]
+    assert len(set(tried)) == len(tried) > 1
+    assert all(schedule.startswith("i=256,") for schedule in tried)
+    assert "\r" not in output
+    assert "with i=256" in cli("explain", counting, *arguments)
+    assert "tuned" not in cli("explain", counting, *arguments[:2])
+
+
+def test_a_terminal_gets_a_progress_bar_that_is_erased(cli, counting):
+    screen, terminal = pty.openpty()
+    command = cli.path, "tune", counting, "t=f32[4]", "--device=emulator", "--seconds=0"
+    subprocess.run(command, stderr=terminal, stdout=subprocess.DEVNULL, check=True, timeout=300)
+    shown = os.read(screen, 1 << 16)
+    os.close(screen)
+    os.close(terminal)
+    assert b"\rtuning [########################] 100%  1 tried" in shown
+    assert shown.endswith(b"\r\x1b[K")
+
+
+def test_what_cannot_be_tuned(cli, counting):
+    count = attile.compile(COUNT).count
+    with pytest.raises(attile.Error, match="tuning needs a GPU"):
+        count.tune(torch.zeros(3))
+    with pytest.raises(attile.Error, match="finite time"):
+        count.with_options(device="emulator").tune(torch.zeros(3), seconds=float("nan"))
+    arguments = "tune", counting, "t=f32[4]", "--device=emulator", "--seconds=0"
+    assert "cannot remember" in cli(*arguments, status=1, ATTILE_CACHE_DIR=counting / "cache")
+
+
+def test_a_schedule_that_does_not_compile_is_passed_over_and_remembered(cli, tmp_path):
+    def run(command, *more):
+        too_much = "--schedule=i=256,j=256,stages=8"
+        return cli(command, *PRODUCT, too_much, *more, ATTILE_CACHE_DIR=tmp_path)
+
+    assert "check passed" in run("run", "--check")
+    files = {path: path.stat().st_ino for path in tmp_path.iterdir()}
+    report = run("explain")
+    assert "passed over" in report and "shared memory" in report.split("passed over")[1]
+    assert line_with("schedule", report).split()[-1] in run("ir", "--stage=fused")
+    assert files == {path: path.stat().st_ino for path in tmp_path.iterdir()}
