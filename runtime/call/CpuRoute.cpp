@@ -1,3 +1,4 @@
+#include "compiler/schedule/RankSchedules.h"
 #include "runtime/Errors.h"
 #include "runtime/call/Allocations.h"
 #include "runtime/call/Routes.h"
@@ -23,8 +24,10 @@ Plan::Tensor identify(const TensorArgument &result, llvm::ArrayRef<Argument> arg
 OwnedModule fuse(const Specialization &specialization, llvm::ArrayRef<Argument> arguments,
                  llvm::StringRef overrides) {
   const Target target;
-  const auto schedules = valueOrThrow(specialization.schedules(arguments, target, overrides));
-  return valueOrThrow(specialization.lower(Stage::Fused, schedules.front(), target));
+  const auto candidates = valueOrThrow(
+      Candidates::list(specialization.kernel(), specialization.source(), target, overrides));
+  return valueOrThrow(
+      specialization.lower(Stage::Fused, candidates->rank(arguments).front(), target));
 }
 
 } // namespace

@@ -17,7 +17,10 @@ json::Value textOf(llvm::StringRef bytes) {
 }
 
 json::Array arrayOf(const auto &range, auto convert) {
-  return json::Array(llvm::map_range(range, convert));
+  json::Array array;
+  for (const auto &element : range)
+    array.push_back(convert(element));
+  return array;
 }
 
 json::Value toJson(const Listing &listing, llvm::StringRef title, llvm::StringRef schedule) {

@@ -50,7 +50,7 @@ void expectCovers(const std::string &body, int64_t warpgroups) {
   static MLIRContext context(MLIRContext::Threading::DISABLED);
   context.loadDialect<warp::WarpDialect>();
   const OwningOpRef<warp::BlockOp> block =
-      parseSourceString<warp::BlockOp>("warp.block {" + body + "}", &context);
+      parseSourceString("warp.block {" + body + "}", &context);
   ASSERT_TRUE(block) << body;
   const LayoutChoice choice(*block, warpgroups);
   block.get().walk([&](Operation *op) {

@@ -50,7 +50,7 @@ protected:
 
   /// Numbers run to the end of the last round.
   std::vector<Visit> visitRounds(WorkPoint point, Grid grid) {
-    return visit(point, grid, llvm::alignToSigned(grid.rows * grid.tiles, grid.blocks));
+    return visit(point, grid, llvm::alignTo(grid.rows * grid.tiles, grid.blocks));
   }
 
   Grid randomGrid() {
