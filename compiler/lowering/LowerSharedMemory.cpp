@@ -29,8 +29,7 @@ namespace {
 /// Where the elements of a thread's fragment lie in a buffer, in runs as long as one access takes.
 struct Placement {
   Placement(Emitter &b, BufferType buffer, Value address, Type tile, Value missing = {})
-      : b(b), buffer(buffer), address(address), registers(tile),
-        element(storedType(b, tile)) {
+      : b(b), buffer(buffer), address(address), registers(tile), element(storedType(b, tile)) {
     for (AxisAttr stored : buffer.getAxes()) {
       axes.push_back(findAxis(tile, stored.getName()));
       firsts.push_back(axes.back() ? b.firstPosition(axes.back()) : missing);

@@ -33,7 +33,8 @@ static Value applyMap(Emitter &b, MapOp op, ValueRange inputs) {
   // LLVM would turn a choice on `a and b` into two choices.
   auto both = op.getInputs().front().getDefiningOp<MapOp>();
   if (op.getFunction() == Function::Select && both && both.getFunction() == Function::And)
-    return emitFunction(b, Function::Select, {LLVM::FreezeOp::create(b, inputs[0]), inputs[1], inputs[2]});
+    return emitFunction(b, Function::Select,
+                        {LLVM::FreezeOp::create(b, inputs[0]), inputs[1], inputs[2]});
   if (!op->hasAttr(kNonnegativeAttr))
     return emitFunction(b, op.getFunction(), inputs);
   if (op.getFunction() == Function::Mod)

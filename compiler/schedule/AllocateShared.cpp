@@ -62,7 +62,9 @@ int64_t allocate(warp::BlockOp block) {
     send.setOffset(reserve(warps * send.getBytesPerWarp(), alignmentOf(send.getSwizzle())));
   });
 
-  block.walk([&](warp::DiagonalsOp op) { op.setOffset(reserve(op.getBuffer().getBytes(), alignmentOf(0))); });
+  block.walk([&](warp::DiagonalsOp op) {
+    op.setOffset(reserve(op.getBuffer().getBytes(), alignmentOf(0)));
+  });
 
   // Staging starts with a barrier, so it may reuse the place of any buffer that was last read
   // before.

@@ -44,15 +44,19 @@ CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &sche
     if (auto product = dyn_cast<MmaOp>(op); product && !counted.contains(product))
       for (Value operand : {product.getLhs(), product.getRhs()})
         shared += elementsOf(operand.getType()) * elementOf(operand).getIntOrFloatBitWidth() / 8;
-    if (auto load = dyn_cast<LoadOp>(op); load && schedule.cores && axes.isSideTile(load) &&
+    if (auto load = dyn_cast<LoadOp>(op);
+        load && schedule.cores && axes.isSideTile(load) &&
         llvm::all_of(load.getSubscripts(), [](Value it) { return axesOf(it).size() < 2; })) {
-      const int64_t bytes = elementsOf(load.getType()) * elementOf(load.getType()).getIntOrFloatBitWidth() / 8;
+      const int64_t bytes =
+          elementsOf(load.getType()) * elementOf(load.getType()).getIntOrFloatBitWidth() / 8;
       shared += isFetchable(load) ? schedule.stages * bytes : 0;
       steps[op->getParentOp()].registers += bytes / 8 / threads;
     }
     // Floats made from integers over both axes are most likely shared along diagonals.
-    if (isa<CastOp, LoadOp>(op) && schedule.cores && axes.isLikeAccumulator(op->getResult(0).getType()) &&
-        llvm::any_of(op->getOperandTypes(), [](Type it) { return isIndex(elementOf(it)) && axesOf(it).size() == 2; }))
+    if (isa<CastOp, LoadOp>(op) && schedule.cores &&
+        axes.isLikeAccumulator(op->getResult(0).getType()) &&
+        llvm::any_of(op->getOperandTypes(),
+                     [](Type it) { return isIndex(elementOf(it)) && axesOf(it).size() == 2; }))
       shared += kLineBytes * threads / warp::kWarpThreads;
     if (isa<StoreOp>(op) && schedule.send) {
       const Axes stored = unionOfAxes(op->getOperandTypes());
@@ -140,7 +144,9 @@ int64_t CostModel::registers() const {
   for (const auto &[loop, step] : steps)
     passing = std::max(passing, step.registers);
   // The assembler fits each instruction into the registers that a thread starts with.
-  const int64_t atLaunch = (schedule.registers() * schedule.warpgroups + schedule.producerRegisters()) / (schedule.warpgroups + 1);
+  const int64_t atLaunch =
+      (schedule.registers() * schedule.warpgroups + schedule.producerRegisters()) /
+      (schedule.warpgroups + 1);
   if (schedule.hasProducers() && widest / 2 + kSpareRegisters > atLaunch)
     return INT64_MAX;
   return heldRegisters + passing + kSpareRegisters;

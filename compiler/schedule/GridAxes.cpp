@@ -69,8 +69,9 @@ bool GridAxes::isLikeAccumulator(Type type) const {
 
 bool GridAxes::isSideTile(LoadOp load) const {
   Type element = elementOf(load.getType());
-  return (element.isF32() || element.isF16() || element.isBF16()) && isa<ForOp>(load->getParentOp()) &&
-         isLikeAccumulator(load.getType()) && llvm::none_of(load->getUsers(), llvm::IsaPred<MmaOp>);
+  return (element.isF32() || element.isF16() || element.isBF16()) &&
+         isa<ForOp>(load->getParentOp()) && isLikeAccumulator(load.getType()) &&
+         llvm::none_of(load->getUsers(), llvm::IsaPred<MmaOp>);
 }
 
 bool GridAxes::canCut(StringAttr name) const {

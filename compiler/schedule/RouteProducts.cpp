@@ -100,8 +100,12 @@ private:
   }
 
   void streamSideTile(LoadOp load) {
-    auto isMasked = [](Operation *user) { return user->getNumResults() == 1 && Tail::match(user->getResult(0), 0.F); };
-    std::optional<Box> box = axes.isSideTile(load) && llvm::none_of(load->getUsers(), isMasked) ? boxOf(load) : std::nullopt;
+    auto isMasked = [](Operation *user) {
+      return user->getNumResults() == 1 && Tail::match(user->getResult(0), 0.F);
+    };
+    std::optional<Box> box = axes.isSideTile(load) && llvm::none_of(load->getUsers(), isMasked)
+                                 ? boxOf(load)
+                                 : std::nullopt;
     if (!box)
       return;
     tile::Builder b(load);

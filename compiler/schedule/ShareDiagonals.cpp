@@ -50,7 +50,8 @@ public:
 private:
   static bool isCostly(Operation *op) {
     auto map = dyn_cast<MapOp>(op);
-    return isa<LoadOp>(op) || (map && llvm::is_contained({Function::FloorDiv, Function::Mod}, map.getFunction()));
+    return isa<LoadOp>(op) ||
+           (map && llvm::is_contained({Function::FloorDiv, Function::Mod}, map.getFunction()));
   }
 
   void visit(Operation *op) {
@@ -81,18 +82,23 @@ void share(Value root, AxisAttr rows, AxisAttr columns) {
   for (Operation *op : tiles)
     for (Value input : op->getOperands())
       if (Operation *source = input.getDefiningOp();
-          source && !makesTile(source) && source->getBlock() == home && !source->isBeforeInBlock(&*b.getInsertionPoint()))
+          source && !makesTile(source) && source->getBlock() == home &&
+          !source->isBeforeInBlock(&*b.getInsertionPoint()))
         b.setInsertionPointAfter(source);
 
-  auto warps = AxisAttr::get(b.getStringAttr(rows.getName().getValue() + ".warp"), rows.getSize() / DiagonalsOp::kRows);
-  auto line = AxisAttr::get(b.getStringAttr(columns.getName().getValue() + ".line"),
-                            llvm::alignTo(columns.getSize() + DiagonalsOp::kRows - 1, warp::kWarpThreads));
+  auto warps = AxisAttr::get(b.getStringAttr(rows.getName().getValue() + ".warp"),
+                             rows.getSize() / DiagonalsOp::kRows);
+  auto line =
+      AxisAttr::get(b.getStringAttr(columns.getName().getValue() + ".line"),
+                    llvm::alignTo(columns.getSize() + DiagonalsOp::kRows - 1, warp::kWarpThreads));
   IRMapping copies;
   for (Operation *op : tiles) {
-    auto inputs = llvm::map_to_vector(op->getOperands(), [&](Value it) { return copies.lookupOrDefault(it); });
+    auto inputs = llvm::map_to_vector(op->getOperands(),
+                                      [&](Value it) { return copies.lookupOrDefault(it); });
     Value copy;
     if (auto positions = dyn_cast<PositionsOp>(op); positions && positions.getAxis() == rows)
-      copy = b.add(b.mul(b.positions(b.i64(0), warps), DiagonalsOp::kRows), b.add(inputs[0], DiagonalsOp::kRows - 1));
+      copy = b.add(b.mul(b.positions(b.i64(0), warps), DiagonalsOp::kRows),
+                   b.add(inputs[0], DiagonalsOp::kRows - 1));
     else if (positions)
       copy = b.positions(inputs[0], line);
     else if (auto map = dyn_cast<MapOp>(op))

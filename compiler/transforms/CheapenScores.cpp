@@ -29,12 +29,17 @@ Value cheapen(MapOp op, bool isRounded) {
     return b.map(TanhRough, {x});
 
   if (f == Add || f == Sub) {
-    // Of two products, fuse the one that scales the scores: the other may be shared along diagonals.
-    auto scalesScores = [](MapOp it) { return it && llvm::any_of(it.getInputs(), [](Value input) { return input.getDefiningOp<MmaOp>(); }); };
+    // Of two products, fuse the one that scales the scores: the other may be shared along
+    // diagonals.
+    auto scalesScores = [](MapOp it) {
+      return it &&
+             llvm::any_of(it.getInputs(), [](Value input) { return input.getDefiningOp<MmaOp>(); });
+    };
     if (f == Add && (!soleProduct(x) || scalesScores(soleProduct(y))))
       std::swap(x, y);
     if (MapOp product = soleProduct(x); product && product.getType() == op.getType())
-      return b.map(Fma, {product.getInputs()[0], product.getInputs()[1], f == Add ? y : b.map(Neg, {y})});
+      return b.map(
+          Fma, {product.getInputs()[0], product.getInputs()[1], f == Add ? y : b.map(Neg, {y})});
   }
 
   // A usual scale is far from the ends of the range, so it can join the next scalar factor.
@@ -48,7 +53,9 @@ Value cheapen(MapOp op, bool isRounded) {
 struct CheapenScores : impl::CheapenScoresBase<CheapenScores> {
   void runOnOperation() override {
     getOperation().walk([](OnlineSoftmaxOp softmax) {
-      auto isInLoop = [&](Operation *op) { return op->getBlock() == softmax->getBlock() && !isa<MmaOp>(op); };
+      auto isInLoop = [&](Operation *op) {
+        return op->getBlock() == softmax->getBlock() && !isa<MmaOp>(op);
+      };
       for (Operation *op : sliceOf(softmax.getScores(), isInLoop)) {
         auto map = dyn_cast<MapOp>(op);
         if (!map || !makesTile(map) || !elementOf(map.getType()).isF32())

@@ -10,7 +10,9 @@ import pytest
 BROWSER = next(filter(None, map(shutil.which, ("google-chrome", "chromium"))), None)
 pytestmark = pytest.mark.skipif(not BROWSER, reason="neither chromium nor google-chrome is on PATH")
 
-HOSTILE = "</script><script>window.injected = 1</script><!-- <img src=x> &amp; \"' \\ LISTING \u2028 é"
+HOSTILE = (
+    "</script><script>window.injected = 1</script><!-- <img src=x> &amp; \"' \\ LISTING \u2028 é"
+)
 SOURCE = f"""from attile.kernels.attention import attend
 # {HOSTILE}
 @kernel

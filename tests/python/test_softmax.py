@@ -80,7 +80,9 @@ def error_ratios(out, scores, v, scale=1.0, gate=1):
     weights = ((scores - scores.amax(-1, keepdim=True)) * scale).exp()
     classic = (weights * gate).to(v.dtype).float() @ v.float() / weights.sum(-1, keepdim=True)
     exact = ((scores.double() * scale).softmax(-1) * gate) @ v.double()
-    ours, theirs = ((x.double() - exact).square().mean((1, 2)).sqrt() for x in (out, classic.to(v.dtype)))
+    ours, theirs = (
+        (x.double() - exact).square().mean((1, 2)).sqrt() for x in (out, classic.to(v.dtype))
+    )
     return (ours.clamp(min=ERROR_FLOOR) / theirs.clamp(min=ERROR_FLOOR)).tolist()
 
 
@@ -128,7 +130,11 @@ def test_empty_single_and_spoiled_rows(device, dtype, kernel, schedule):
     places = torch.tensor([0, 1000, KEYS - 1])
     empty, (single, with_nan, with_inf) = 0, torch.arange(1, 10).view(3, 3)
     scores[0, empty] = scores[0, single] = -inf
-    scores[0, single, places], scores[0, with_nan, places], scores[0, with_inf, places] = 3.7, nan, inf
+    scores[0, single, places], scores[0, with_nan, places], scores[0, with_inf, places] = (
+        3.7,
+        nan,
+        inf,
+    )
     out, lse = run(device, kernel, schedule, scores, v)
     spoiled = torch.cat([with_nan, with_inf])
     assert (out[0, empty] == 0).all()
@@ -218,7 +224,9 @@ def check_head_sizes(device, kernel, m, n, d, e, **shape):
     assert_attention(device.run(kernel, q, k, v), attention(q, k, v, causal=kernel is causal))
 
 
-@pytest.mark.parametrize(("d", "e"), [(8, 8), (40, 40), (80, 80), (192, 128), (256, 256), (512, 512)])
+@pytest.mark.parametrize(
+    ("d", "e"), [(8, 8), (40, 40), (80, 80), (192, 128), (256, 256), (512, 512)]
+)
 def test_head_sizes(device, d, e):
     check_head_sizes(device, causal, 70, 300, d, e)
 

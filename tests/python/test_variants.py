@@ -105,7 +105,9 @@ def test_dropout(device, qkv, causal):
         kept = uniform(seed, BATCH, HEADS, q.shape[1], k.shape[1]).to(q.device) >= rate
         assert kept.double().mean().item() == pytest.approx(1 - rate, abs=0.01)
         results = device.run(library.dropout, q, k, v, rate, seed, causal)
-        assert_attention(results, attention(q, k, v, causal=causal, gate=kept.double() / (1 - rate)))
+        assert_attention(
+            results, attention(q, k, v, causal=causal, gate=kept.double() / (1 - rate))
+        )
 
 
 def shape_of(dimensions, q, k):

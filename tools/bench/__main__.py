@@ -90,7 +90,9 @@ SECTIONS = {
     "ragged": Section("32 causal sequences of 16 to 8k beside the dense rate, only out", ragged),
     "matmul": Section("Matrix product in bf16", matrix_product),
     "first-call": Section("First call of attention:causal in a process", overheads.first_call),
-    "first-variant": Section("First call of each variant, in one process", overheads.first_variant_calls),
+    "first-variant": Section(
+        "First call of each variant, in one process", overheads.first_variant_calls
+    ),
     "host": Section("Host time per call", overheads.host_time),
     "memory": Section("Device memory beyond inputs and outputs", overheads.memory),
 }
@@ -109,7 +111,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--only", default="", help="rows with these words: 'D=64 8k', or 'alibi'")
     parser.add_argument("--alone", action="store_true", help="time Attile with no peers")
-    parser.add_argument("--flex-mode", choices=flex.MODES, default=flex.MODES[0], help="how Flex is compiled")
+    parser.add_argument(
+        "--flex-mode", choices=flex.MODES, default=flex.MODES[0], help="how Flex is compiled"
+    )
     parser.add_argument("--turns", type=int, default=Timer.turns, help="turns per contender")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every figure here")
     parser.add_argument("--dry-run", action="store_true", help="try tiny shapes on the CPU")
@@ -133,7 +137,9 @@ def main() -> int:
     machine += f", PyTorch {torch.__version__}"
     print(machine)
 
-    settings = Settings(timer, arguments.schedule, arguments.only.split(), arguments.alone, arguments.flex_mode)
+    settings = Settings(
+        timer, arguments.schedule, arguments.only.split(), arguments.alone, arguments.flex_mode
+    )
     names = arguments.sections or list(SECTIONS)
     warm_flex([SECTIONS[name].run for name in names], settings)
     records: dict[str, object] = {"machine": machine}

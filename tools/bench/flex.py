@@ -18,7 +18,9 @@ from variants import Function, Variant, dense
 MODES = ["max-autotune-no-cudagraphs", "default"]
 
 
-def flex(q: Tensor, k: Tensor, v: Tensor, score: Function | None = None, *, mask: BlockMask) -> Tensor:
+def flex(
+    q: Tensor, k: Tensor, v: Tensor, score: Function | None = None, *, mask: BlockMask
+) -> Tensor:
     out = flex_attention(q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), score, mask)
     assert isinstance(out, Tensor)
     return out.transpose(1, 2)

@@ -74,7 +74,9 @@ def first_variant_calls(settings: Settings, report: Report) -> None:
                 report.passed = False
                 continue
             first, second = job.result()
-            text = f"{variant.label:<20} {first * 1e3:4.0f} ms; at a new length {second * 1e3:.0f} ms"
+            text = (
+                f"{variant.label:<20} {first * 1e3:4.0f} ms; at a new length {second * 1e3:.0f} ms"
+            )
             report.figures(variant.label, text, {"seconds": first, "new_length_seconds": second})
 
 

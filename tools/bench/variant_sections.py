@@ -98,7 +98,9 @@ def ragged(settings: Settings, report: Report) -> None:
     timer, kernels, pick = settings.timer, load(KERNELS), random.Random(0)
     dense = replace(SHAPE, causal=True)
     dense = dense.shrunk() if timer.device == "cpu" else dense
-    lengths = [16, dense.length] + [int(16 * (dense.length / 16) ** pick.random()) for _ in range(30)]
+    lengths = [16, dense.length] + [
+        int(16 * (dense.length / 16) ** pick.random()) for _ in range(30)
+    ]
     pick.shuffle(lengths)
     sequences = [replace(dense, batch=1, length=length) for length in lengths]
     inputs = [t[0] for t in replace(dense, batch=1, length=sum(lengths)).inputs(timer.device)]
@@ -108,7 +110,9 @@ def ragged(settings: Settings, report: Report) -> None:
     for name, kernel in settings.variants(kernels.ragged).items():
         call = partial(kernel, *inputs, offsets)
         parts = zip(sequences, *(t[None].split(lengths, 1) for t in (*inputs, call())), strict=True)
-        error = float(torch.tensor([s.judge((q, k, v))(out)["out"] for s, q, k, v, out in parts]).max())
+        error = float(
+            torch.tensor([s.judge((q, k, v))(out)["out"] for s, q, k, v, out in parts]).max()
+        )
         seconds = timer.compare({"ragged": call, "dense": dense_call})
         values = {
             "ragged": sum(sequence.flop for sequence in sequences) / seconds["ragged"] / 1e12,
@@ -116,5 +120,7 @@ def ragged(settings: Settings, report: Report) -> None:
             "error": error,
         }
         text = "{} {ragged:3.0f}  dense causal {dense:3.0f}  {:.3f}x  error: {error:.1e}"
-        report.figures(name, text.format(name, values["ragged"] / values["dense"], **values), values)
+        report.figures(
+            name, text.format(name, values["ragged"] / values["dense"], **values), values
+        )
         report.passed &= name != "Attile" or error <= MAX_RELATIVE_ERROR

@@ -157,7 +157,9 @@ class Documents(Variant):
 
     def tables(self) -> Inputs:
         ids = torch.repeat_interleave(torch.tensor(self.lengths)).int()
-        return (ids[:: len(ids) // self.shape.length][: self.shape.length].repeat(self.shape.batch, 1),)
+        return (
+            ids[:: len(ids) // self.shape.length][: self.shape.length].repeat(self.shape.batch, 1),
+        )
 
     def mask(self, *tables: Tensor) -> Function:
         (ids,) = tables
@@ -196,7 +198,9 @@ class DenseBias(Unmasked):
 
     def tables(self) -> Inputs:
         shape = self.shape
-        return (torch.randn(shape.batch, shape.heads, shape.length, shape.length, dtype=shape.dtype),)
+        return (
+            torch.randn(shape.batch, shape.heads, shape.length, shape.length, dtype=shape.dtype),
+        )
 
     def score(self, *tables: Tensor) -> Function:
         (bias,) = tables

@@ -49,11 +49,10 @@ bool coversExactly(Type type, int64_t threads) {
 void expectCovers(const std::string &body, int64_t warpgroups) {
   static MLIRContext context(MLIRContext::Threading::DISABLED);
   context.loadDialect<warp::WarpDialect>();
-  const OwningOpRef<warp::BlockOp> block =
-      parseSourceString("warp.block {" + body + "}", &context);
+  const OwningOpRef<Operation *> block = parseSourceString("warp.block {" + body + "}", &context);
   ASSERT_TRUE(block) << body;
-  const LayoutChoice choice(*block, warpgroups);
-  block.get().walk([&](Operation *op) {
+  const LayoutChoice choice(cast<warp::BlockOp>(*block), warpgroups);
+  block.get()->walk([&](Operation *op) {
     for (Type type : llvm::make_filter_range(op->getResultTypes(), llvm::IsaPred<tile::TileType>))
       EXPECT_TRUE(coversExactly(choice.of(type), warpgroups * warp::kWarpgroupThreads))
           << body << " on " << warpgroups << " warpgroups";
