@@ -27,6 +27,7 @@ public:
     if (options.device == Device::Cuda && !call.device())
       words.front() |= int64_t{Gpu::current().device().device_id} << 8;
     words.push_back(tuningEpoch());
+    words.push_back(options.deterministic);
     call.appendSignature(words);
     words.append(options.schedule.begin(), options.schedule.end());
   }

@@ -19,6 +19,7 @@ void addSharedFlags(CLI::App &command, CallFlags &flags) {
   command.add_option("--inputs", flags.inputs, "Take tensors by name from this safetensors file")
       ->type_name("FILE");
   command.add_option("--schedule", flags.schedule, "Override the schedule, as in j=64,stages=3");
+  command.add_flag("--deterministic", flags.deterministic, "Give the same bits on every run");
 }
 
 bool binds(std::span<const Binding> bindings, std::string_view name) {
@@ -64,6 +65,7 @@ Call::Call(const CallFlags &flags, Tensors tensors)
     : tensors(tensors), arch(flags.arch), bindings(parseBindings(flags.bindings)),
       callee(loadKernel(flags.kernel)) {
   callOptions.schedule = flags.schedule;
+  callOptions.deterministic = flags.deterministic;
   chooseDevice(flags.device);
   if (!flags.inputs.empty()) {
     file.emplace(flags.inputs);

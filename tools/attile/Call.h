@@ -12,6 +12,7 @@ struct CallFlags {
   std::string kernel, inputs, schedule, device, arch;
   std::vector<std::string> bindings;
   uint64_t seed = 0;
+  bool deterministic = false;
 
   /// For a command that runs the kernel.
   void addForRunning(CLI::App &command);
@@ -35,7 +36,8 @@ public:
     return {.arch = arch,
             .schedule = callOptions.schedule,
             .readsTensors = true,
-            .device = callOptions.device};
+            .device = callOptions.device,
+            .deterministic = callOptions.deterministic};
   }
   /// Where the tensors are.
   DLDevice device() const { return memory; }

@@ -61,6 +61,8 @@ struct CallOptions {
   Device device = Device::Auto;
   /// Settings that override the compiler's schedule, such as "j=64,stages=3".
   std::string_view schedule;
+  /// Whether gradients must repeat bit for bit, and a row's bits may not depend on its batch.
+  bool deterministic = false;
 };
 
 struct ParameterInfo {
@@ -81,6 +83,7 @@ struct InspectOptions {
   Stream stream = nullptr;
   /// `Device::Emulator` stands in for the GPU. Other values change nothing.
   Device device = Device::Auto;
+  bool deterministic = false;
 };
 
 /// A tile size or another setting of a schedule.

@@ -81,18 +81,31 @@ class Tuning(NamedTuple):
 class Kernel(_native.Kernel):
     """Call it with tensors, numbers, booleans, None or dtypes; it compiles when it needs to."""
 
-    def __init__(self, origin: Origin, *, schedule: str = "", device: Device = "auto") -> None:
+    def __init__(
+        self,
+        origin: Origin,
+        *,
+        schedule: str = "",
+        device: Device = "auto",
+        deterministic: bool = False,
+    ) -> None:
         self._origin, self._schedule, self._device = origin, schedule, device
+        self._deterministic = deterministic
         self.__name__, self.__doc__ = origin.name, origin.doc
 
     def with_options(
-        self, *, schedule: str | None = None, device: Device | None = None
+        self,
+        *,
+        schedule: str | None = None,
+        device: Device | None = None,
+        deterministic: bool | None = None,
     ) -> "Kernel":
-        """The same kernel, with overrides of its schedule ("j=64,stages=3") or on another route."""
+        """The same kernel, with another schedule ("j=64,stages=3"), route or repeatability."""
         return Kernel(
             self._origin,
             schedule=self._schedule if schedule is None else schedule,
             device=self._device if device is None else device,
+            deterministic=self._deterministic if deterministic is None else deterministic,
         )
 
     def ir(self, /, *args: object, stage: Stage = "tile", arch: str = "", **kwargs: object) -> str:

@@ -13,6 +13,7 @@ struct State {
   std::optional<Kernel> kernel;
   std::string schedule;
   Device device = Device::Auto;
+  bool deterministic = false;
 };
 
 struct KernelObject {
@@ -70,6 +71,8 @@ PyObject *create(PyTypeObject *type, PyObject *, PyObject *keywords) {
     auto state = std::make_unique<State>();
     state->schedule = option("schedule", "");
     state->device = deviceNamed(option("device", "auto"));
+    PyObject *deterministic = keywords ? PyDict_GetItemString(keywords, "deterministic") : nullptr;
+    state->deterministic = deterministic && check(PyObject_IsTrue(deterministic));
     Reference self = own(PyType_GenericAlloc(type, 0));
     reinterpret_cast<KernelObject *>(self.get())->state = state.release();
     return self;
@@ -83,11 +86,16 @@ void destroy(PyObject *self) {
   Py_DECREF(reinterpret_cast<PyObject *>(type));
 }
 
+bool isDeterministic(PyObject *self) {
+  return stateOf(self).deterministic || Torch::get().wantsDeterminism();
+}
+
 CallOptions optionsOf(PyObject *self, const Arguments &arguments) {
   return {.stream = arguments.stream(),
           .allocator = &Torch::get(),
           .device = stateOf(self).device,
-          .schedule = stateOf(self).schedule};
+          .schedule = stateOf(self).schedule,
+          .deterministic = isDeterministic(self)};
 }
 
 PyObject *call(PyObject *self, PyObject *tuple, PyObject *keywords) {
@@ -116,7 +124,8 @@ PyObject *inspecting(PyObject *self, PyObject *parameters, Inspect inspect) {
                                     .schedule = stateOf(self).schedule,
                                     .readsTensors = true,
                                     .stream = arguments.stream(),
-                                    .device = stateOf(self).device};
+                                    .device = stateOf(self).device,
+                                    .deterministic = isDeterministic(self)};
     return inspect(kernel, arguments.inputs(), options, stage);
   });
 }

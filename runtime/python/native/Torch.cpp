@@ -25,6 +25,7 @@ Torch &Torch::get() {
 Torch::Torch()
     : module(own(PyImport_ImportModule("torch"))), tensorType(attribute(module, "Tensor")),
       isGradEnabled(attribute(module, "is_grad_enabled")),
+      isDeterministic(attribute(module, "are_deterministic_algorithms_enabled")),
       requiresGradName(own(PyUnicode_InternFromString("requires_grad"))),
       isNegName(own(PyUnicode_InternFromString("is_neg"))) {
   const Reference capsule(PyObject_GetAttrString(tensorType.get(), "__dlpack_c_exchange_api__"));
@@ -56,6 +57,8 @@ bool Torch::needsGradient(PyObject *tensor) const {
   return isTrue(PyObject_GetAttr(tensor, requiresGradName.get())) &&
          isTrue(PyObject_CallNoArgs(isGradEnabled.get()));
 }
+
+bool Torch::wantsDeterminism() const { return isTrue(PyObject_CallNoArgs(isDeterministic.get())); }
 
 std::optional<DLDataType> Torch::typeOf(PyObject *object) const {
   for (const auto &[dtype, type] : types)

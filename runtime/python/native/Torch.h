@@ -27,6 +27,8 @@ public:
   bool isNegated(PyObject *tensor) const;
   /// Whether autograd would record an operation on `tensor`.
   bool needsGradient(PyObject *tensor) const;
+  /// Whether `torch.use_deterministic_algorithms` is on.
+  bool wantsDeterminism() const;
   /// Nothing unless `object` is a `torch.dtype` that the language has.
   std::optional<DLDataType> typeOf(PyObject *object) const;
 
@@ -38,7 +40,7 @@ public:
 private:
   Torch();
 
-  Reference module, tensorType, isGradEnabled, requiresGradName, isNegName;
+  Reference module, tensorType, isGradEnabled, isDeterministic, requiresGradName, isNegName;
   const DLPackExchangeAPI *exchange = nullptr;
   std::vector<std::pair<Reference, DLDataType>> types;
 };
