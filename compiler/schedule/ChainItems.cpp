@@ -71,8 +71,9 @@ void chain(scf::WhileOp loop, Parts parts) {
 
   tile::Builder b(loop);
   auto receiveInto = [&](Piece &opening) {
-    Operation *received = b.clone(*receive);
-    opening.map.map(body->getArguments(), received->getResults().drop_front());
+    Operation *received = b.clone(*receive, opening.map);
+    // The loop passes on only those parts of the message that this role reads.
+    opening.map.map(body->getArguments(), opening.copiesOf(loop.getConditionOp().getArgs()));
     return received->getResult(0);
   };
   Piece first{parts.opening}, nothing;

@@ -24,11 +24,24 @@ bool opensWithProduct(ArrayRef<Operation *> opening, ArrayRef<Handover> handover
   return firstWait(opening) < firstUser(opening, handovers);
 }
 
-/// Where `opening` waits for the closing products: after its last branch before they are needed.
-/// From there on the assembler may order instructions as it likes, and the registers that held the
-/// products' left operands are free for the next ones.
-static size_t waitingPoint(ArrayRef<Operation *> opening, ArrayRef<Handover> handovers) {
-  size_t point = firstUser(opening, handovers);
+/// Whether `op` computes what will take the registers of a left operand of `closing`.
+static bool makesNextOperand(Operation *op, ArrayRef<Operation *> closing) {
+  return !isa<warp::ReadOp, warp::AcquireOp, tile::LoadOp>(op) &&
+         llvm::any_of(closing, [&](Operation *it) {
+           auto product = dyn_cast<warp::MmaOp>(it);
+           return product && llvm::is_contained(op->getResultTypes(), product.getLhs().getType());
+         });
+}
+
+/// Where `opening` waits for the closing products: after its last branch before their results or
+/// their left operands' registers are needed. From there on the assembler may order instructions
+/// as it likes.
+static size_t waitingPoint(ArrayRef<Operation *> opening, ArrayRef<Operation *> closing,
+                           ArrayRef<Handover> handovers) {
+  size_t point = firstWait(opening) + 1;
+  for (const size_t needed = firstUser(opening, handovers);
+       point < needed && !makesNextOperand(opening[point], closing);)
+    ++point;
   while (opening[point - 1]->getNumRegions() == 0 &&
          !isa<warp::WaitOp, warp::ReleaseOp>(opening[point - 1]))
     --point;
@@ -45,7 +58,8 @@ void interleave(tile::Builder &b, Piece &opening, Piece &closing, ArrayRef<Hando
   auto all = [](Operation *) { return true; };
   auto starts = llvm::IsaPred<warp::MmaOp>;
   auto ends = llvm::IsaPred<warp::WaitOp, warp::ReleaseOp>;
-  const size_t issued = firstWait(opening.ops), point = waitingPoint(opening.ops, handovers);
+  const size_t issued = firstWait(opening.ops),
+               point = waitingPoint(opening.ops, closing.ops, handovers);
   ArrayRef<Operation *> lead = opening.ops.take_front(issued);
 
   // Nothing that may block stands inside a turn.

@@ -47,7 +47,7 @@ def test_a_loaded_bound_is_read():
 
 
 def test_a_mask_that_the_compiler_cannot_decide_is_partial_everywhere():
-    assert picture_in(explain("tanh(f32(i - j)) * 3 > 1", 128, 192)) == ["+++"]
+    assert picture_in(explain("tanh(i - j) * 3 > 1", 128, 192)) == ["+++"]
 
 
 def test_a_long_sequence_is_sampled():

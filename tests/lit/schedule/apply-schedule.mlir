@@ -33,8 +33,7 @@
 
 // MISSING: error: the schedule has no size for the axis "j"
 // SUMMED: error: the schedule cannot cut the axis "d"
-// RANGE: bad schedule setting 'stages=99'
-// RANGE-NEXT: note: write stages=N, with N from 0 to
+// RANGE: bad schedule setting 'stages=99'; write stages=N, with N from 0 to
 
 //--- product.mlir
 !matrix = !tile.tensor<rank 2, bf16>

@@ -8,22 +8,27 @@
 !v = !warp.buffer<[j:64, e:64], bf16, swizzle 128>
 !ks = !warp.ring<2 of !k>
 !vs = !warp.ring<2 of !v>
-!mail = !warp.ring<1 of !warp.buffer<[word:2], i64>>
+!mail = !warp.ring<1 of !warp.buffer<[word:3], i64>>
 
 // CHECK-LABEL: func @chained(
 // The first point opens alone.
-// CHECK: warp.receive
+// CHECK: %[[FIRST:.*]]:3 = warp.receive
 // CHECK-NEXT: scf.if
 // CHECK: warp.mma {{.*}} over d
-// CHECK: scf.while
+// The role reads only the last part of each message.
+// CHECK: scf.while (%{{.*}} = %[[FIRST]]#2,
 // CHECK: scf.for
-// CHECK: %[[NEXT:.*]]:2 = warp.receive
+// CHECK: %[[NEXT:.*]]:3 = warp.receive
 // CHECK-NEXT: scf.if %[[NEXT]]#0
 // The next point's first scores start with this one's last sum.
 // CHECK: warp.take_turn
 // CHECK-NEXT: warp.mma {{.*}} over d
 // CHECK-NEXT: warp.mma {{.*}} over j
 // CHECK-NEXT: warp.pass_turn
+// The new weights take the registers of the old ones, so the sum must have ended.
+// CHECK: warp.wait {{.*}} leaving 1
+// CHECK: warp.wait
+// CHECK: tile.cast
 // CHECK: else
 // CHECK-NOT: over d
 // CHECK: warp.mma {{.*}} over j
@@ -34,7 +39,7 @@ func.func @chained(%q: !q, %ks: !ks, %vs: !vs, %zeros: !acc,
     %c0: i32, %c1: i32, %n: i32, %mail: !mail, %map: !warp.tensor_map) {
   warp.role 8 from 0 attributes {warp.schedule = "warpgroups=2,turns=1,overlap=2"} {
     %done = scf.while : () -> i32 {
-      %more, %point = warp.receive %mail : !mail -> i1, i32
+      %more, %unread, %point = warp.receive %mail : !mail -> i1, i32, i32
       scf.condition(%more) %point : i32
     } do {
     ^bb0(%point: i32):

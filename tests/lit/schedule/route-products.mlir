@@ -96,7 +96,7 @@ func.func @unaligned_operands_are_staged(%x: !aligned, %y: !unaligned) {
       %a = tile.load %x[%i, %d] : !aligned[!i, !d] -> !a
       tile.for %j0 = %c0 to %n tiles j:64 : i64 {
         %j = tile.positions %j0 : i64 -> !j
-        // expected-remark @below {{the copy engine cannot fetch this operand: its address}}
+        // expected-remark @below {{the copy engine cannot fetch this tile: its address}}
         %b = tile.load %y[%j, %d] : !unaligned[!j, !d] -> !b
         %sum = tile.mma %a, %b over d : (!a, !b) -> !sum
         %c = tile.cast %sum : !sum -> !c

@@ -215,7 +215,7 @@ TEST_P(KernelTest, TimeLeavesOutTheFirstCall) {
   EXPECT_EQ(x[0], 2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, KernelTest, testing::Values(Device::Cpu), [](const auto &info) {
+INSTANTIATE_TEST_SUITE_P(Devices, KernelTest, testing::Values(Device::Cpu, Device::Emulator), [](const auto &info) {
   return info.param == Device::Cpu ? "Cpu" : "Emulator";
 });
 

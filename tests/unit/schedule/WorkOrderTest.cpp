@@ -127,8 +127,6 @@ TEST_F(WorkOrder, PairsBalanceLinearCosts) {
     for (const Visit at : visitRounds(point, grid))
       loads[at.block] += grid.tiles - at.tile;
     const double mean = std::reduce(loads.begin(), loads.end(), 0.) / std::ssize(loads);
-    fmt::print("{} {} {} {}\n", grid.str(), std::ranges::max(loads), mean,
-               std::ranges::max(loads) / mean);
     EXPECT_LE(std::ranges::max(loads), 1.02 * mean) << grid.str();
   }
 }
