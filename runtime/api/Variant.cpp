@@ -20,8 +20,9 @@ std::shared_ptr<const Candidates> Variant::candidates(const Target &target,
                                       target.sharedBytes, std::string_view(overrides));
   std::shared_ptr<const Candidates> list = lists.find(key);
   if (!list) {
-    list = valueOrThrow(
-        Candidates::list(specialization->kernel(), specialization->source(), target, overrides));
+    // Empty overrides may be a null pointer, which splits into no parts instead of one.
+    list = valueOrThrow(Candidates::list(specialization->kernel(), specialization->source(), target,
+                                         overrides.str()));
     lists.insert(key, list);
   }
   return list;

@@ -37,7 +37,7 @@ def attention(q, k, v, *, causal=False, keep=None, bias=0, scale=None, score=Non
 
 
 def uniform(seed, *sizes):
-    """The language's `uniform(seed, x, y, ...)` at every index of a tensor, as the manual has it."""
+    """The language's `uniform(seed, x, y, ...)` at each index of a tensor, as in the manual."""
 
     def mix(z):
         z = z + 0x9E3779B97F4A7C15

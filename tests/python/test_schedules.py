@@ -37,7 +37,8 @@ def test_tuning_leaves_the_callers_tensors_alone(device):
     for t in whole[:300], whole[301::2]:
         tuning = count.tune(t, seconds=0.3)
         assert not t.any()
-        assert tuning.trials and tuning.best.seconds <= tuning.before.seconds
+        assert tuning.trials
+        assert tuning.best.seconds <= tuning.before.seconds
         assert count.explain(t).schedule == tuning.best.schedule
         device.run(count, t)
         assert (t == 1).all()
@@ -117,6 +118,7 @@ def test_a_schedule_that_does_not_compile_is_passed_over_and_remembered(cli, tmp
     assert "check passed" in run("run", "--check")
     files = {path: path.stat().st_ino for path in tmp_path.iterdir()}
     report = run("explain")
-    assert "passed over" in report and "shared memory" in report.split("passed over")[1]
+    assert "passed over" in report
+    assert "shared memory" in report.split("passed over")[1]
     assert line_with("schedule", report).split()[-1] in run("ir", "--stage=fused")
     assert files == {path: path.stat().st_ino for path in tmp_path.iterdir()}

@@ -55,5 +55,7 @@ def test_a_long_sequence_is_sampled():
     picture = picture_in(text)
     assert "50.0% skipped" in text or "49.9% skipped" in text
     assert "sample" in text
-    assert len(picture) == 32 and {len(row) for row in picture} == {64}
-    assert picture[16].startswith("#" * 31) and picture[16].endswith("." * 30)
+    assert len(picture) == 32
+    assert {len(row) for row in picture} == {64}
+    assert picture[16].startswith("#" * 31)
+    assert picture[16].endswith("." * 30)

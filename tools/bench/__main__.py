@@ -1,7 +1,8 @@
 """Times Attile beside its peers, and checks every result against float64 in the same run.
 
 Speeds are in TFLOP/s. Errors are multiples of the fastest peer's, except that of lse, which is
-absolute; with no peer they are relative errors. The exit status is 1 if a default kernel fails or misses the accuracy gate.
+absolute; with no peer they are relative errors. The exit status is 1 if a default kernel fails or
+misses the accuracy gate.
 """
 
 import argparse

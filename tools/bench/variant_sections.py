@@ -109,7 +109,9 @@ def ragged(settings: Settings, report: Report) -> None:
     dense_call()
     for name, kernel in settings.variants(kernels.ragged).items():
         call = partial(kernel, *inputs, offsets)
-        parts = zip(sequences, *(t[None].split(lengths, 1) for t in (*inputs, call())), strict=True)
+        result = call()
+        assert isinstance(result, Tensor)
+        parts = zip(sequences, *(t[None].split(lengths, 1) for t in (*inputs, result)), strict=True)
         error = float(
             torch.tensor([s.judge((q, k, v))(out)["out"] for s, q, k, v, out in parts]).max()
         )
