@@ -4,6 +4,7 @@
 
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/OptBisect.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
@@ -76,6 +77,12 @@ LogicalResult addLineDirectives(ModuleOp device) {
   return passes.run(device);
 }
 
+/// LLVM's strength reduction takes minutes on the thousands of addresses of a large plain tile.
+class SlowPassGate : public llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef pass, StringRef) const override { return pass != "slsr"; }
+};
+
 /// The device module in LLVM, with what it needs to stay alive.
 class DeviceCode {
 public:
@@ -105,6 +112,7 @@ public:
       return failure();
 
     context.setDiscardValueNames(true);
+    context.setOptPassGate(gate);
     module = translateModuleToLLVMIR(device, context, warp::kDeviceModule);
     if (!module)
       return failure();
@@ -128,6 +136,7 @@ public:
   }
 
 private:
+  SlowPassGate gate;
   llvm::LLVMContext context;
   std::unique_ptr<llvm::TargetMachine> machine;
   std::unique_ptr<llvm::Module> module;

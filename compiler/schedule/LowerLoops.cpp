@@ -11,6 +11,9 @@ namespace attile {
 
 namespace {
 
+/// In elements.
+constexpr int64_t kWidestAccess = 16;
+
 /// Replaces `op` by a loop over its turns, where `indexAt` gives each turn's index.
 void replaceByTurns(tile::Builder &b, Operation *op, Value turns, ValueRange inits,
                     function_ref<Value(Value)> indexAt) {
@@ -42,8 +45,10 @@ void lower(ForOp op) {
   Value turns = b.sub(end, first), from = op.getBackward() ? b.sub(end, 1) : first;
   const int64_t step = op.getBackward() ? -1 : 1;
   // If it must run, an empty loop visits a tile past its end, and past any tensor map's first row.
+  // That tile's start is as aligned as accesses may have assumed of the others.
+  Value beyond = b.mul(b.ceilDiv(b.max(op.getUpper(), 1), kWidestAccess), kWidestAccess);
   Value isReal = op->hasAttr(kOverlapAttr) ? b.lt(0, turns) : b.boolean(true);
-  auto unlessEmpty = [&](Value index) { return b.select(isReal, index, b.max(op.getUpper(), 1)); };
+  auto unlessEmpty = [&](Value index) { return b.select(isReal, index, beyond); };
   auto indexOf = [&](Value tile) { return b.add(op.getLower(), b.mul(tile, size)); };
   Value start = unlessEmpty(indexOf(from));
   replaceByTurns(b, op, b.select(isReal, turns, 1), op.getInits(), [&](Value turn) {
