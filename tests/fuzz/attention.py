@@ -6,7 +6,7 @@ of weights and results, and the error of approximate functions; the tolerances b
 
 from contextlib import ExitStack
 
-from draft import Draft
+from pairs import Pairs
 
 ROUNDOFF = {"bf16": 2**-8, "f16": 2**-11, "f32": 2**-24}
 # f32 sums in any order, and the error of scores below 2^8 and of their exponentials.
@@ -15,9 +15,9 @@ NOISE = 2**-13
 TANH_ERROR = 2**-11
 
 
-class Attention(Draft):
-    def __init__(self, seed):
-        super().__init__(seed)
+class Attention(Pairs):
+    def __init__(self, choices):
+        super().__init__(choices)
         self.dtype = self.pick("bf16", "bf16", "bf16", "f16", "f16", "f32")
         self.batch, self.groups = self.pick(1, 1, 2, 3), self.pick(1, 1, 2)
         self.heads = self.groups * self.pick(1, 1, 2, 3)
@@ -42,8 +42,11 @@ class Attention(Draft):
                 header = f"for b, h, {self.i} in grid({batch}, {heads}, {tiles})"
                 blocks.enter_context(self.block(header))
             self.emit(f"g = h // {self.number(self.heads // self.groups)}")
-            self.epilogue(self.attend())
+            self.point()
         return self.finish("envelope=False", tolerances=self.tolerances)
+
+    def point(self):
+        self.epilogue(self.attend())
 
     def head_axis(self, stem):
         size = self.pick(16, 32, 64, 64, 64, 80, 96, 128, 128, 256, self.between(1, 140))
@@ -69,7 +72,7 @@ class Attention(Draft):
 
     def per_key(self, j, axis):
         name, size = axis
-        if self.chance(0.9):
+        if not self.chance(0.1):
             return f"{self.data(self.batch, self.keys, self.groups, size)}[b, {j}, g, {name}]"
         page = self.pick(1, 16, 64, 128)
         table = self.tensor("i32", [self.batch, self.keys // page + 1], 0, 4)
@@ -96,10 +99,8 @@ class Attention(Draft):
                 cap = self.pick(2, 8, 30)
                 self.score_error += cap * TANH_ERROR
                 return f"{cap} * tanh({s} / {cap})"
-            case 2:
-                return f"{s} + {self.data(self.batch, self.heads, self.rows, self.keys)}[b, h, {i}, {j}]"
-            case 3:
-                return f"{s} + {self.data(self.heads, 33)}[h, clamp({j} - {i}, -16, 16) + 16]"
+            case 2 | 3:
+                return f"{s} + {self.bias(i, j)}"
             case 4:
                 return f"{s} * {self.data(self.keys)}[{j}] + {self.data(self.rows)}[{i}]"
             case 5:
@@ -108,42 +109,17 @@ class Attention(Draft):
             case 6:
                 return f"{s} + {self.number(self.pick(-200.0, 100.0))}"
             case _:
-                return f"where({self.mask(j, 0)}, {s}, {self.pick('0.0', f'-{s}', '-30.0')})"
-
-    def mask(self, j, depth):
-        i, reach = self.i, self.number(self.pick(1, 5, 32, 64, 100, 2**40))
-        match self.between(0, 10 if depth else 8):
-            case 0 | 1:
-                return f"({j} <= {i} + {self.number(self.pick(0, self.keys - self.rows, -70))})"
-            case 2:
-                return self.pick(f"({i} - {reach} < {j} <= {i})", f"(abs({i} - {j}) < {reach})")
-            case 3:
-                return f"({i} // {reach} {self.pick('==', '>=', '!=')} {j} // {reach})"
-            case 4:
-                ids = self.tensor("i32", [self.batch, max(self.rows, self.keys)], 0, 3, rising=True)
-                return f"({ids}[b, {i}] == {ids}[b, {j}])"
-            case 5:
-                step = self.pick(1, 16, 64)
-                shape = [self.rows // step + 1, self.keys // step + 1]
-                return f"{self.tensor('bool', shape, 0, 1)}[{i} // {step}, {j} // {step}]"
-            case 6:
-                limits = self.tensor("i32", [self.batch], -1, self.keys + 1)
-                return f"({j} {self.pick('<', '>=')} {limits}[b])"
-            case 7:
-                return self.pick(f"(({i} - {j}) % 3 == 0)", f"(2 * {j} > {i} + h)", f"({i} > 20)")
-            case 8:
-                return f"({j} < {self.tensor('i64', [self.rows], 0, self.keys, rising=True)}[{i}])"
-            case _:
-                left, right = self.mask(j, depth - 1), self.mask(j, depth - 1)
-                return f"({left} {self.pick('&', '|', '& ~')} {right})"
+                return (
+                    f"where({self.mask(self.i, j, 0)}, {s}, {self.pick('0.0', f'-{s}', '-30.0')})"
+                )
 
     def weights(self, p, j):
         """Linear in `p`, and no larger than twice it."""
-        match self.between(0, 11):
+        match self.between(-8, 3):
             case 0:
                 return f"where(uniform(7, b, h, {self.i}, {j}) < 0.25, 0.0, {p} / 0.75)"
             case 1:
-                return f"where({self.mask(j, 0)}, {p}, 0.0)"
+                return f"where({self.mask(self.i, j, 0)}, {p}, 0.0)"
             case 2:
                 return f"{p} * size({self.data(self.keys)}[{j}])"
             case 3:
@@ -167,8 +143,8 @@ class Attention(Draft):
         with self.block(f"for {j} in {self.tiles(j, self.key_range())}"):
             values = self.bind("v", self.per_key(j, self.e))
             for total in totals:
-                s, mask = self.score(j), self.mask(j, 2) if self.chance(0.75) else "True"
-                p, lse = self.name("p"), self.name("lse") if self.chance(0.88) else None
+                s, mask = self.score(j), self.mask(self.i, j, 2) if self.chance(0.75) else "True"
+                p, lse = self.name("p"), None if self.chance(0.12) else self.name("lse")
                 if lse:
                     self.emit(f"{p}, {lse} = online_softmax(where({mask}, {s}, -inf), over={j})")
                 else:
@@ -209,13 +185,16 @@ class Attention(Draft):
         # Each use of an `lse` as a weight adds its error.
         error = self.weight_error() * (1 + len(states)) if len(states) > 1 else self.weight_error()
         dtype = self.pick(self.dtype, self.dtype, "f32")
-        (batch, rows, heads), (e, size) = self.sizes, self.e
-        result = self.declare("out", f"zeros(({batch}, {rows}, {heads}, {size}), {dtype})")
-        self.emit(f"{result}[b, {self.i}, h, {e}] = {out}")
-        self.results.append(result)
-        self.tolerances.append((1.5 * error + 2 * ROUNDOFF[dtype], 4 * self.underflow()))
+        self.store(out, dtype, 1.5 * error + 2 * ROUNDOFF[dtype], 4 * self.underflow())
         if lse and self.chance(0.8):
             self.store_rows(lse, 2**-20, self.weight_error() / 2 + self.underflow())
+
+    def store(self, value, dtype, relative, absolute):
+        (batch, rows, heads), (e, size) = self.sizes, self.e
+        result = self.declare("out", f"zeros(({batch}, {rows}, {heads}, {size}), {dtype})")
+        self.emit(f"{result}[b, {self.i}, h, {e}] = {value}")
+        self.results.append(result)
+        self.tolerances.append((relative, absolute))
 
     def store_rows(self, value, relative, absolute):
         batch, rows, heads = self.sizes

@@ -1,11 +1,9 @@
-"""One call of a generated kernel, and how a route's results are compared with the evaluator's.
-
-This file imports nothing of the fuzzer's, so that it and one more line reproduce a failure.
-"""
+"""One call of a generated kernel, and how a route's results are compared with the evaluator's."""
 
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 
@@ -23,6 +21,12 @@ DTYPES = {
     "u8": torch.uint8,
     "bool": torch.bool,
 }
+# What a schedule of the user's may run into. The compiler's own must always fit.
+LIMITS = ("bytes of shared memory", "fit no schedule")
+
+
+class DoesNotFit(Exception):
+    pass
 
 
 @dataclass
@@ -46,7 +50,8 @@ class Tensor:
         distinct = [n if s else min(n, 1) for n, s in zip(self.shape, self.strides, strict=True)]
         generator = torch.Generator().manual_seed(seed)
         values = torch.randint(self.least, self.most + 1, distinct, generator=generator)
-        values = values.sort().values if self.rising else values
+        for dim in range(values.ndim)[-2:] if self.rising else ():
+            values = values.sort(dim).values
         storage.as_strided(distinct, self.strides, self.offset).copy_(values * self.unit)
         return storage.to(dtype)
 
@@ -64,8 +69,9 @@ class Case:
     schedule: dict
     tolerances: tuple = ()
 
-    def __post_init__(self):
-        self.kernel = attile.compile(self.source).fuzzed
+    @cached_property
+    def kernel(self):
+        return attile.compile(self.source).fuzzed
 
     def __str__(self):
         arguments = "".join(f"        {name!r}: {it},\n" for name, it in self.arguments.items())
@@ -99,7 +105,13 @@ class Case:
             device, schedule = "cpu", schedule or "prefetch=1"
         memory = "cuda" if device == "cuda" else "cpu"
         arguments, storages = self.inputs(memory)
-        results = self.kernel.with_options(device=device, schedule=schedule)(**arguments, **more)
+        kernel = self.kernel.with_options(device=device, schedule=schedule)
+        try:
+            results = kernel(**arguments, **more)
+        except attile.Error as error:
+            if self.schedule and any(limit in str(error) for limit in LIMITS):
+                raise DoesNotFit from error
+            raise
         attile.synchronize(memory)
         tensors = {f"result{number}": it for number, it in enumerate(results)} | storages
         return {
@@ -110,7 +122,7 @@ class Case:
     def check(self, *devices):
         expected = self.run("cpu")
         bounds = dict.fromkeys(expected, 0)
-        if self.tolerances:
+        if any(map(any, self.tolerances)):
             envelopes = self.run("cpu", envelope=True)
             for name, (relative, absolute) in zip(expected, self.tolerances, strict=False):
                 bounds[name] = relative * envelopes[name].abs().nan_to_num(0, 0) + absolute

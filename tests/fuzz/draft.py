@@ -1,9 +1,9 @@
 """A case in the making: its lines, arguments and schedule. The generators build on this."""
 
-import random
 from contextlib import contextmanager
 
 from case import DTYPES, Case, Tensor
+from choices import Chooser
 
 SETTINGS = {
     "warpgroups": (1, 2, 3, 4),
@@ -18,31 +18,16 @@ SETTINGS = {
 }
 
 
-class Draft:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
+class Draft(Chooser):
+    def __init__(self, choices):
+        super().__init__(choices)
         self.arguments, self.schedule, self.results = {}, {}, []
         self.preamble, self.lines = [], []
         self.depth = self.names = 0
-        self.tidiness = self.pick(1, 1, 0.8, 0.3)
+        self.untidiness = self.pick(0, 0, 0.2, 0.7)
         self.is_overridden = self.chance(0.5)
         if self.is_overridden:
             self.schedule = {k: self.pick(*v) for k, v in SETTINGS.items() if self.chance(0.25)}
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    def pick(self, *choices):
-        return self.random.choice(choices)
-
-    def between(self, least, most):
-        return self.random.randint(least, most)
-
-    def some(self, items, probability=0.5):
-        return [item for item in items if self.chance(probability)]
-
-    def shuffled(self, items):
-        return self.random.sample(list(items), len(items))
 
     def length(self, most):
         """Seldom 0 or 1, and often next to a multiple of a tile size."""
@@ -77,7 +62,7 @@ class Draft:
 
     def number(self, value):
         """A literal, or an argument."""
-        if self.chance(0.3):
+        if not self.chance(0.7):
             return f"({value})" if value < 0 else str(value)
         name = self.name("n")
         self.arguments[name] = value
@@ -86,13 +71,13 @@ class Draft:
     def tensor(self, dtype, shape, least, most, unit=1, *, rising=False, distinct=False):
         """A new argument: contiguous, padded, permuted, off its alignment or expanded."""
         order, step, offset, padding = range(len(shape)), 1, 0, 16 // DTYPES[dtype].itemsize
-        is_tidy = self.chance(self.tidiness)
+        is_tidy = not self.chance(self.untidiness)
         if not is_tidy:
             order, step = self.shuffled(order), self.pick(1, 1, 1, 2)
             offset, padding = self.pick(0, 0, 1, 4, 16), self.pick(1, padding)
         strides = [0] * len(shape)
         for dim in reversed(order):
-            strides[dim] = step if is_tidy or distinct or self.chance(0.9) else 0
+            strides[dim] = 0 if not (is_tidy or distinct) and self.chance(0.1) else step
             step = -(-step * max(shape[dim], 1) // padding) * padding
         name = self.name("t")
         self.arguments[name] = Tensor(

@@ -46,8 +46,8 @@ class Value:
 
 
 class Freeform(Draft):
-    def __init__(self, seed):
-        super().__init__(seed)
+    def __init__(self, choices):
+        super().__init__(choices)
         self.wholes = [self.arange() for _ in range(self.between(1, 3))]
         # The indices of the enclosing grids and loops, and (axes, kind, value) of each variable.
         self.open, self.variables = [], []
@@ -142,7 +142,7 @@ class Freeform(Draft):
         kind = self.pick("float", "float", "float", "int", "bool")
         value = self.value(axes if self.chance(0.9) else self.some(axes), kind, depth)
         indices = [index for index in self.open if not index.held] + axes
-        indices = indices if self.chance(0.7) else self.shuffled(indices)
+        indices = self.shuffled(indices) if self.chance(0.3) else indices
         subscripts, shape = [it.name for it in indices], [it.extent for it in indices]
         dtype, operator, bound = self.pick(*TYPES[kind]), "=", 2 * value.bound
         if self.chance(0.2):
@@ -186,7 +186,7 @@ class Freeform(Draft):
 
     def subscript(self, index):
         name, extent = index.name, max(index.extent, 1)
-        if self.chance(0.75):
+        if not self.chance(0.25):
             return name
         if self.chance(0.3):
             pages = self.tensor("i32", [extent // 8 + 1], -1, extent // 8 + 1)

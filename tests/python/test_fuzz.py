@@ -1,0 +1,29 @@
+"""The fuzzer's first cases. `./dev fuzz --seeds N` gives a small reproducer of a failure."""
+
+import pytest
+from case import DoesNotFit
+from choices import Choices, shrink
+from generators import generate
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_generated_kernel(device, seed):
+    try:
+        generate(seed).check("fused" if device.name == "cpu" else device.name)
+    except DoesNotFit:
+        pytest.skip("the generated schedule does not fit")
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3])
+def test_shrinking_keeps_what_fails_and_drops_the_rest(seed):
+    choices = Choices(seed)
+    case = generate(seed, choices)
+    assert generate(seed, Choices(made=choices.made)) == case
+
+    def has_its_schedule(made):
+        return generate(seed, Choices(made=made)).schedule == case.schedule
+
+    smaller = generate(seed, Choices(made=shrink(choices.made, has_its_schedule)))
+    assert smaller.schedule == case.schedule
+    assert len(smaller.source) < len(case.source)
+    smaller.check()
