@@ -63,6 +63,20 @@ def device(request):
     return Device(request.param)
 
 
+@pytest.fixture
+def routed(device, monkeypatch):
+    """The device, which now also runs the kernels that stand-ins call."""
+    if device.name == "emulator":
+        call = attile.Kernel.__call__
+
+        def emulated(kernel, *args, **kwargs):
+            return call(kernel.with_options(device="emulator"), *args, **kwargs)
+
+        monkeypatch.setattr(attile.Kernel, "__call__", emulated)
+    yield device
+    attile.synchronize(device.memory)
+
+
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from reference import assert_identical, assert_within, attention, roundoff
 
 import attile
+from reference import assert_identical, assert_within, attention, roundoff
 
 FLOATS = [torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2]
 INTEGERS = [torch.int64, torch.int32, torch.int8, torch.uint8]

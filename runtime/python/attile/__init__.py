@@ -1,7 +1,9 @@
 """Attile: a tile language and JIT compiler for attention kernels, on PyTorch tensors."""
 
+import importlib
 import os
 from pathlib import Path
+from types import ModuleType
 
 import torch
 
@@ -10,6 +12,7 @@ from attile._decorator import kernel
 from attile._kernel import Explanation, Kernel, Trial, Tuning, synchronize
 from attile._module import Module, compile, load
 from attile._native import Error
+from attile._sdpa import scaled_dot_product_attention
 
 __all__ = [
     "Error",
@@ -23,8 +26,16 @@ __all__ = [
     "kernels",
     "language",
     "load",
+    "scaled_dot_product_attention",
     "synchronize",
 ]
 
 # The wheels that come with PyTorch hold an assembler.
 _native.search_for_tools(os.fsencode(Path(torch.__file__).parents[1]))
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports the stand-ins on first use, since some import much else."""
+    if name in ("flash_attn",):
+        return importlib.import_module(f"attile.{name}")
+    raise AttributeError(f"module 'attile' has no attribute {name!r}")

@@ -1,0 +1,94 @@
+"""PyTorch's `scaled_dot_product_attention`."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from attile._module import load
+from attile._native import Error
+from attile._standin import autocast, dropout_seed, is_heads_first
+
+sdpa = load("pytorch").sdpa
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """Attention of query [..., H, M, D] over key [..., G, N, D] and value [..., G, N, E].
+
+    The arguments mean what they do in `torch.nn.functional.scaled_dot_product_attention`.
+    """
+    q, k, v = autocast(query, key, value)
+    shift = 0 if is_causal else None
+    if attn_mask is not None and hasattr(attn_mask, "variant"):
+        shift, attn_mask = shift_of(attn_mask, q, k), None
+    options = shift, scale, dropout_p, dropout_seed(dropout_p, q)
+
+    qs, ks, vs = q.shape, k.shape, v.shape
+    if (
+        len(qs) == len(ks) == len(vs) == 4
+        and qs[0] == ks[0] == vs[0]
+        and ks[1] == vs[1]
+        and (enable_gqa or qs[1] == ks[1])
+    ):
+        return attend(q, k, v, attn_mask, *options)
+
+    leading, q, k, v, attn_mask = with_four_dimensions(q, k, v, attn_mask, enable_gqa)
+    out = attend(q, k, v, attn_mask, *options)
+    return out.reshape(*leading, *out.shape[-2:])
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, *options: object) -> Tensor:
+    out: Tensor
+    if is_heads_first(q):
+        out = sdpa(q, k, v, True, *options)
+    else:
+        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+        out = sdpa(q, k, v, False, *options).transpose(1, 2)
+    return out
+
+
+def shift_of(bias: Tensor, q: Tensor, k: Tensor) -> int:
+    """The diagonal of a `CausalBias`, whose module takes too long to import for an isinstance."""
+    lengths = q.shape[-2], k.shape[-2]
+    if (made_for := (vars(bias)["seq_len_q"], vars(bias)["seq_len_kv"])) != lengths:
+        raise Error(f"attn_mask was made for the lengths {made_for}, but they are {lengths}")
+    return lengths[1] - lengths[0] if vars(bias)["variant"].name == "LOWER_RIGHT" else 0
+
+
+def with_four_dimensions(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, enable_gqa: bool
+) -> tuple[tuple[int, ...], Tensor, Tensor, Tensor, Tensor | None]:
+    """The leading sizes of the result, and the tensors broadcast to one batch dimension."""
+    if min(q.ndim, k.ndim, v.ndim) < (3 if enable_gqa else 2):
+        raise Error("query, key and value need at least 2 dimensions, or 3 with enable_gqa")
+    if enable_gqa:
+        groups = math.lcm(k.shape[-3], v.shape[-3])
+        k, v = (
+            t if t.shape[-3] in (1, groups) else t.repeat_interleave(groups // t.shape[-3], -3)
+            for t in (k, v)
+        )
+        shapes = [q.shape[:-2], (*k.shape[:-3], 1), (*v.shape[:-3], 1)]
+    else:
+        # One key head is shared as a group, so that its gradient is summed in the kernel.
+        groups = max(t.shape[-3] if t.ndim > 2 else 1 for t in (k, v))
+        shapes = [q.shape[:-2], k.shape[:-2], v.shape[:-2]]
+    leading = tuple(torch.broadcast_shapes(*shapes))  # type: ignore[no-untyped-call]
+    *batch, heads = leading or (1,)
+
+    def merged(t: Tensor, *sizes: int) -> Tensor:
+        return t.expand(*batch, *sizes).reshape(math.prod(batch), *sizes)
+
+    if mask is not None and mask.ndim > 3:
+        mask = merged(mask, *mask.shape[-3:])
+    k, v = (merged(t, groups, *t.shape[-2:]) for t in (k, v))
+    return leading, merged(q, heads, *q.shape[-2:]), k, v, mask
