@@ -36,7 +36,18 @@ Value sumOver(tile::Builder &b, AxisAttr axis, Value init, function_ref<Value(Va
   return loop.getResult(0);
 }
 
+StringRef whyOffTensorCores(MmaOp op) {
+  if (!isa<Float16Type, BFloat16Type>(elementOf(op.getLhs())))
+    return "its operands are not f16 or bf16";
+  if (axesOf(op.getLhs()).size() != 2 || axesOf(op.getRhs()).size() != 2 ||
+      axesOf(op.getType()).size() != 2)
+    return "each operand needs one axis of its own, beside the one that is summed";
+  return "the schedule has cores=0";
+}
+
 Value expand(MmaOp op) {
+  emitRemark(op.getLoc(), "this product does not run on the tensor cores: ")
+      << whyOffTensorCores(op);
   tile::Builder b(op);
   Type f32 = b.getF32Type();
   AxisAttr axis = findAxis(op.getLhs().getType(), op.getAxisAttr());

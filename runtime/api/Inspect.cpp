@@ -66,8 +66,9 @@ std::string describeResources(const Program &program, const Plan &plan) {
   for (const Plan::Launch &launch : plan.launches) {
     if (!described.insert(launch.function).second)
       continue;
-    text += fmt::format("{}: {} blocks of {} threads, {} bytes of shared memory\n", launch.function,
-                        launch.blocks, launch.threads, launch.sharedBytes);
+    text += fmt::format("{}: {} block{} of {} threads, {} bytes of shared memory\n",
+                        launch.function, launch.blocks, launch.blocks == 1 ? "" : "s",
+                        launch.threads, launch.sharedBytes);
     const auto used = std::ranges::find(program.resources, launch.function, &Resources::function);
     text += used == program.resources.end()
                 ? "  registers and spills are unknown, because ptxas did not run\n"
@@ -75,7 +76,7 @@ std::string describeResources(const Program &program, const Plan &plan) {
                               "spill loads\n",
                               used->registers, used->spillStores, used->spillLoads);
   }
-  return program.setback.empty() ? text : text + program.setback + '\n';
+  return program.setback.empty() ? text : text + "setback: " + program.setback + '\n';
 }
 
 } // namespace

@@ -82,6 +82,14 @@ int64_t gridsOnTensorCores(const Schedule &schedule) {
   return llvm::count_if(schedule.grids, [](const GridSchedule &grid) { return grid.cores; });
 }
 
+/// Orders programs that have setbacks. Serialised products cost more than any spills.
+std::pair<bool, int64_t> severityOf(const Program &program) {
+  int64_t spilled = 0;
+  for (const Resources &function : program.resources)
+    spilled += function.spillStores;
+  return {llvm::StringRef(program.setback).contains("(C75"), spilled};
+}
+
 } // namespace
 
 const Program &programOf(const ProgramRequest &request, const Schedule &schedule) {
@@ -106,7 +114,8 @@ Choice choose(const ProgramRequest &request, llvm::ArrayRef<Schedule> schedules,
     choice.passedOver.push_back(&program);
     const bool isGood = isRunnable(program) &&
                         (program.setback.empty() || (trustFirst && &schedule == schedules.begin()));
-    if (isGood || setbacks == 0) {
+    if (isGood || setbacks == 0 ||
+        (isRunnable(program) && severityOf(program) < severityOf(*choice.program))) {
       choice.schedule = schedule;
       choice.program = &program;
     }

@@ -29,8 +29,9 @@ struct Choice {
   std::vector<const Program *> passedOver;
 };
 
-/// The first of `schedules` that assembles cleanly or, if the first few have a setback, the first
-/// that compiles. If none does, the last. With `trustFirst`, any setback of the first is accepted.
+/// The first of `schedules` that assembles cleanly or, if the first few have a setback, the one
+/// with the mildest. If none does, the last. With `trustFirst`, any setback of the first is
+/// accepted.
 Choice choose(const ProgramRequest &request, llvm::ArrayRef<Schedule> schedules,
               bool trustFirst = false);
 

@@ -48,8 +48,10 @@ std::string CompileReport::str() const {
   if (!tunedFor.empty())
     text += fmt::format("tuned for {}\n", tunedFor);
   text += describeSettings(settings) + "\n" + resources;
-  for (const std::string &other : passedOver)
-    text += fmt::format("\npassed over {}\n", other);
+  for (const llvm::StringRef other : passedOver) {
+    const auto [otherSchedule, reason] = other.split('\n');
+    text += ("\npassed over " + otherSchedule + "\n" + indented(reason)).str();
+  }
   text += remarks.empty() ? "\nno optimisation declined\n"
                           : fmt::format("\n{}\n", fmt::join(remarks, "\n"));
   for (const TileMap &map : tileMaps)

@@ -1,15 +1,10 @@
-"""The rest of the library against float64, and its main kernels through the assembler."""
-
-import re
-import shutil
-import subprocess
+"""The rest of the library against float64."""
 
 import pytest
 import torch
 from attile.kernels.matmul import matmul
 from attile.kernels.norm import rms_norm
 
-import attile
 from reference import assert_within, roundoff
 
 
@@ -50,31 +45,3 @@ def test_rms_norm(device, dtype, shape):
     expected = torch.rms_norm(x.double(), shape[1:], weight.double(), eps=1e-3)
     out = device.run(rms_norm, x, weight, eps=1e-3)
     assert_within(out, expected, (roundoff(dtype) + 1e-5) * expected.abs())
-
-
-ATTENTION_SHAPES = [[(2, 4096, 16, d), (2, 4096, 4, d), (2, 4096, 4, d)] for d in (64, 128)]
-TYPICAL_SHAPES = {
-    ("attention", "full"): ATTENTION_SHAPES,
-    ("attention", "causal"): ATTENTION_SHAPES,
-    ("matmul", "matmul"): [[(8192, 8192), (8192, 8192)]],
-    ("norm", "rms_norm"): [[(8192, 4096), (4096,)]],
-}
-
-
-@pytest.mark.skipif(not shutil.which("ptxas"), reason="there is no ptxas on PATH")
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
-@pytest.mark.parametrize(
-    ("file", "name", "shapes"),
-    [(*kernel, shapes) for kernel, cases in TYPICAL_SHAPES.items() for shapes in cases],
-    ids=str,
-)
-def test_the_assembler_neither_warns_nor_spills(tmp_path, dtype, file, name, shapes):
-    inputs = [torch.empty(shape, dtype=dtype) for shape in shapes]
-    ptx = getattr(attile.load(file), name).ir(*inputs, stage="ptx", arch="sm_90a")
-    (tmp_path / "kernel.ptx").write_text(ptx)
-    command = ["ptxas", "-v", "-arch=sm_90a", "kernel.ptx", "-o", "kernel.cubin"]
-    assembled = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    log = assembled.stdout + assembled.stderr
-    assert assembled.returncode == 0, log
-    assert not re.search(r"C75\d\d|warning", log), log
-    assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, log

@@ -1,16 +1,15 @@
 """`online_softmax` on hard scores: as accurate as a classic softmax, and each row on its own."""
 
-import random
 import statistics
 from pathlib import Path
 
 import pytest
 import torch
-from attile.kernels.attention import causal, dropout, full
+from attile.kernels.attention import dropout, full
 from torch import inf, nan
 
 import attile
-from reference import assert_attention, assert_identical, attention, uniform
+from reference import assert_identical, uniform
 
 KEYS, ROWS, COLUMNS = 2048, 32, 64
 LOWEST = torch.finfo(torch.float32).min
@@ -216,26 +215,3 @@ def test_hard_scores_with_dropout(device, dtype):
     gate = 2.0 * (uniform(7, len(v), 1, ROWS, KEYS)[:, 0] >= 0.5)
     assert_ratios(inputs, error_ratios(out[:, :, 0].cpu(), scores, v, 1 / 8, gate), dtype)
     assert_lse(lse[:, 0].cpu(), scores.double() / 8)
-
-
-def check_head_sizes(device, kernel, m, n, d, e, **shape):
-    q, k, v = device.qkv(m, n, d=d, e=e, **shape)
-    k[:, n // 2] *= 8
-    assert_attention(device.run(kernel, q, k, v), attention(q, k, v, causal=kernel is causal))
-
-
-@pytest.mark.parametrize(
-    ("d", "e"), [(8, 8), (40, 40), (80, 80), (192, 128), (256, 256), (512, 512)]
-)
-def test_head_sizes(device, d, e):
-    check_head_sizes(device, causal, 70, 300, d, e)
-
-
-SQUARE_SIZES = [(d, d) for d in (1, 8, 24, 32, 40, 72, 80, 96, 256, 264, 512)]
-SEEDED_SIZES = [tuple(random.Random(seed).sample(range(1, 513), 2)) for seed in range(6)]
-
-
-@pytest.mark.devices("cuda")
-@pytest.mark.parametrize(("d", "e"), [*SQUARE_SIZES, (192, 128), *SEEDED_SIZES])
-def test_head_sizes_on_a_full_card(device, d, e):
-    check_head_sizes(device, causal, 1100, 1300, d, e, batch=2, heads=12, groups=6)

@@ -27,8 +27,12 @@ class VariantSection:
     def __call__(self, settings: Settings, report: Report) -> None:
         report.contests("turns", self._contests(settings))
 
+    def chosen(self, settings: Settings) -> list[Variant]:
+        is_dry = settings.timer.device == "cpu"
+        return [v.shrunk() if is_dry else v for v in filter(settings.selects, self.variants)]
+
     def _contests(self, settings: Settings) -> Iterator[Contest]:
-        for variant in filter(settings.selects, self.variants):
+        for variant in self.chosen(settings):
             ours = {name: variant.bind(k) for name, k in settings.variants(variant.kernel).items()}
             rivals = {} if settings.alone else self.rivals(variant, settings)
             yield hold(variant, ours, rivals, settings.timer.device, settings.timer.compare)
@@ -36,15 +40,14 @@ class VariantSection:
 
 def warm_flex(sections: Sequence[object], settings: Settings) -> None:
     """Compiles the peers of all these sections at once."""
-    device = settings.timer.device
     variants = [
-        variant.shrunk() if device == "cpu" else variant
+        variant
         for section in sections
         if isinstance(section, VariantSection) and section.rivals is compiled
-        for variant in filter(settings.selects, section.variants)
+        for variant in section.chosen(settings)
     ]
     if len(variants) > 1 and not settings.alone:
-        flex.warm_cache(variants, settings.flex_mode, device)
+        flex.warm_cache(variants, settings.flex_mode, settings.timer.device)
 
 
 def compiled(variant: Variant, settings: Settings) -> dict[str, Contender]:

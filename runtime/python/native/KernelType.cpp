@@ -169,9 +169,9 @@ PyObject *tune(PyObject *self, PyObject *parameters) {
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
     const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Inspect);
+    const CallOptions options = optionsOf(self, arguments);
     const TuneReport report = withoutGil([&] {
-      return kernel.tune(arguments.inputs(), optionsOf(self, arguments),
-                         {seconds, progress != 0, checkSignals});
+      return kernel.tune(arguments.inputs(), options, {seconds, progress != 0, checkSignals});
     });
     return own(Py_BuildValue("OOOOO", trialToPython(report.best).get(),
                              trialToPython(report.before).get(),

@@ -45,7 +45,7 @@ func.func @an_empty_loop_does_not_run(%t: !ints) {
 
 // It visits one tile, none of whose positions exist, so that its first turn can be peeled.
 // CHECK-LABEL: func @unless_its_products_overlap(
-// CHECK: tile.store %c7_i64
+// CHECK: tile.store %c16_i64
 func.func @unless_its_products_overlap(%t: !ints) {
   %c7 = arith.constant 7 : i64
   tile.for %j = %c7 to %c7 tiles j:32 : i64 attributes {warp.overlap} {

@@ -1,0 +1,70 @@
+"""Every kernel of the library through `ptxas`, at a typical shape. No GPU is needed."""
+
+import ast
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(not shutil.which("ptxas"), reason="there is no ptxas on PATH")
+
+BATCH, LENGTH, HEADS, GROUPS = 2, 4096, 16, 4
+LIBRARY = {
+    f"{file.stem}:{node.name}": [x.arg for x in node.args.args[: -len(node.args.defaults) or None]]
+    for file in sorted((Path(__file__).parents[2] / "kernels").glob("*.attile"))
+    for node in ast.parse(file.read_text()).body
+    if isinstance(node, ast.FunctionDef) and node.decorator_list
+}
+"""The parameters without defaults of each kernel."""
+OFFSETS = f"[0,1000,{LENGTH}]"
+# By parameter, so that a new kernel is covered as soon as its parameters are.
+TYPICAL = {
+    "a": "{t}[8192,8192]",
+    "b": "{t}[8192,8192]",
+    "x": "{t}[8192,4096]",
+    "weight": "{t}[4096]",
+    "q": f"{{t}}[{{batch}}{LENGTH},{HEADS},{{d}}]",
+    "k": f"{{t}}[{{batch}}{LENGTH},{GROUPS},{{d}}]",
+    "v": f"{{t}}[{{batch}}{LENGTH},{GROUPS},{{d}}]",
+    "q_offsets": OFFSETS,
+    "k_offsets": OFFSETS,
+    "lengths": "[100,2000]",
+    "ids": f"i32[{BATCH},{LENGTH}]",
+    "keep": f"bool[{LENGTH},{LENGTH}]",
+    "bias": f"{{t}}[{BATCH},{HEADS},{LENGTH},{LENGTH}]",
+    "slopes": f"f32[{HEADS}]",
+    "logits": f"f32[{HEADS}]",
+    "table": f"f32[{HEADS},257]",
+    "before": "1023",
+    "size": "1024",
+    "cap": "50.0",
+    "rate": "0.1",
+    "seed": "7",
+}
+
+
+def explain(cli, kernel, dtype="bf16", d=128):
+    batch = "" if "q_offsets" in LIBRARY[kernel] else f"{BATCH},"
+    arguments = (f"{x}={TYPICAL[x].format(t=dtype, d=d, batch=batch)}" for x in LIBRARY[kernel])
+    report = cli("explain", kernel, *arguments, "--arch=sm_90a")
+    assert "registers a thread" in report
+    return report
+
+
+@pytest.mark.parametrize("kernel", LIBRARY)
+def test_the_assembler_does_not_warn(cli, kernel):
+    """C75xx means that it serialised the products, or ignored a change of registers."""
+    assert not re.findall(r"C75\d\d.*", explain(cli, kernel))
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f16"])
+@pytest.mark.parametrize(
+    ("kernel", "d"),
+    [(f"attention:{name}", d) for name in ("full", "causal") for d in (64, 128)]
+    + [("matmul:matmul", None), ("norm:rms_norm", None)],
+)
+def test_the_main_kernels_neither_warn_nor_spill(cli, kernel, d, dtype):
+    report = explain(cli, kernel, dtype, d)
+    assert not re.findall(r"C75\d\d.*", report)
+    assert set(re.findall(r"(\d+) bytes of spill", report)) == {"0"}, report
