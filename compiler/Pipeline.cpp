@@ -35,6 +35,7 @@ void addCheckPasses(OpPassManager &passes) {
   kernel.addPass(createSimplify());
   kernel.addPass(createCheckLoops());
   kernel.addPass(createSeparateAccumulators());
+  kernel.addPass(createLiftGrids());
   kernel.addPass(createIsolateGrids());
   kernel.addPass(createSimplify());
 }

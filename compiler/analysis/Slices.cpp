@@ -49,6 +49,13 @@ void sinkInto(Operation *op, function_ref<bool(Operation *)> sinks) {
       replaceAllUsesInRegionWith(value, copies.lookup(value), body);
 }
 
+void cloneWithoutEffects(OpBuilder &b, Operation *op, IRMapping &copies) {
+  b.clone(*op, copies)->walk([](Operation *nested) {
+    if (isa<tile::StoreOp, tile::AssertOp, tile::GridOp>(nested))
+      nested->erase();
+  });
+}
+
 bool anyInside(Operation *root, function_ref<bool(Operation *)> test) {
   auto visit = [&](Operation *op) {
     return test(op) ? WalkResult::interrupt() : WalkResult::advance();

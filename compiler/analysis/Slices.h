@@ -18,6 +18,9 @@ llvm::SetVector<mlir::Operation *> sliceOf(llvm::ArrayRef<mlir::Value> values,
 /// Copies to the start of `op`'s body the ops outside it that it depends on and `sinks` accepts.
 void sinkInto(mlir::Operation *op, llvm::function_ref<bool(mlir::Operation *)> sinks);
 
+/// Copies `op` for the sake of its results: the copy stores and asserts nothing.
+void cloneWithoutEffects(mlir::OpBuilder &b, mlir::Operation *op, mlir::IRMapping &copies);
+
 /// Whether `root`, or any op inside it, passes `test`.
 bool anyInside(mlir::Operation *root, llvm::function_ref<bool(mlir::Operation *)> test);
 

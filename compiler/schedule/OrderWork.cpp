@@ -233,6 +233,11 @@ struct OrderWork : impl::OrderWorkBase<OrderWork> {
   void runOnOperation() override {
     for (GridOp top : topGridsOf(getOperation()))
       Planner(top->getParentOfType<warp::BlockOp>(), top).run(top);
+    getOperation().walk<WalkOrder::PreOrder>([](GridOp left) {
+      emitRemark(left.getLoc(), "one thread block runs this grid's points in turn: it is not all "
+                                "the work of the grid around it, or its bounds need tiles");
+      return WalkResult::skip();
+    });
     eraseDeadOps(getOperation());
   }
 };

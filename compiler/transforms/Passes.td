@@ -60,6 +60,11 @@ def SkipTiles : Pass<"skip-tiles", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::attile::tile::TileDialect"];
 }
 
+def LiftGrids : Pass<"lift-grids", "::mlir::func::FuncOp"> {
+  let summary = "Turns a branch around a grid into the grid's bounds";
+  let description = [{ The grid can then be shared out among thread blocks, as a ragged one is. }];
+}
+
 def IsolateGrids : Pass<"isolate-grids", "::mlir::func::FuncOp"> {
   let summary = "Leaves only host code outside the grids";
   let description = [{ Tiles of the top level are computed again in each grid that uses them. }];

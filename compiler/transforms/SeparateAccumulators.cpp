@@ -3,6 +3,7 @@
 // arithmetic, in which every addend that does not belong to the share is zero.
 #include "compiler/analysis/Dependence.h"
 #include "compiler/analysis/Linearity.h"
+#include "compiler/analysis/Slices.h"
 #include "compiler/transforms/Passes.h"
 #include "dialects/tile/Builder.h"
 
@@ -96,10 +97,7 @@ private:
           llvm::none_of(op.getResults(), [&](Value result) { return steps.contains(result); }))
         continue;
       // The original of a branch or an inner loop still has its effects.
-      builder.clone(op, copies)->walk([](Operation *nested) {
-        if (isa<StoreOp, AssertOp, GridOp>(nested))
-          nested->erase();
-      });
+      cloneWithoutEffects(builder, &op, copies);
     }
     for (OpOperand *addend : addends)
       if (!isKept(addend)) {

@@ -56,6 +56,18 @@ def test_attention_written_another_way(device, kernels, name, dtype):
     assert_attends(device.run(getattr(kernels, name), q, k, v), q, k, v)
 
 
+def test_softmaxes_under_run_time_branches(device, kernels):
+    q, k, v = (device.randn(n, 64) for n in (70, 250, 250))
+    modes = device.ints([1, 0, 2, 1])
+    out, plain_lse, lse = device.run(kernels.branching_softmax, q, k, v, modes)
+    plain, negated = (modes.repeat_interleave(64)[:250] == mode for mode in (1, 2))
+    (x, x_size), (y, y_size) = attend(q, k[plain], v[plain]), attend(-q, k[negated], v[negated])
+    assert_within(out, x + y, 2 * roundoff(v.dtype) * (x_size + y_size))
+    s = q.double() @ k.double().T / 8
+    assert_within(plain_lse, s[:, plain].logsumexp(1), 1e-4)
+    assert_within(lse, torch.cat([s[:, plain], -s[:, negated]], 1).logsumexp(1), 1e-4)
+
+
 @pytest.mark.parametrize(("dtype", "chunk"), [(torch.float16, 64), (torch.float32, 20)], ids=str)
 def test_chunked_linear_attention(device, kernels, dtype, chunk):
     q, k, v = whole(device, 3, 2, 150, 32, dtype=dtype)
@@ -124,6 +136,13 @@ def test_a_ragged_grid_with_an_assertion(device, kernels):
         device.run(kernels.segment_numbers, device.ints([0, 9, 4]), 10)
     out = device.run(kernels.segment_numbers, device.ints([2, 2, 5000, 5003]), 5004)
     assert out.tolist() == [-1] * 2 + [1] * 4998 + [2] * 3 + [-1]
+
+
+def test_a_grid_under_a_branch_stays_parallel(device, kernels):
+    arguments = device.ints([0, 2, 5, 6]), 6, 1
+    assert device.run(kernels.segment_numbers, *arguments).tolist() == [0, 0, -1, -1, -1, 2]
+    assert "one thread block" not in str(kernels.segment_numbers.explain(*arguments))
+    assert "one thread block" in str(kernels.top_level.explain(device.ints([3, 5, 8, 1])))
 
 
 def test_loads_and_stores_keep_their_order(device, kernels):

@@ -1,6 +1,9 @@
 #include "compiler/frontend/emit/Reductions.h"
 
+#include "compiler/analysis/Slices.h"
 #include "compiler/frontend/emit/Arithmetic.h"
+
+#include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
 using namespace attile::tile;
@@ -114,6 +117,53 @@ static std::vector<Object> wholeSoftmax(tile::Builder &b, Value scores, StringAt
           b.select(isEmpty, -INFINITY, b.add(peak, b.map(Function::Log, {divisor})))};
 }
 
+/// A softmax in the body of `loop`. Under branches it is lifted out of them, with a copy of what
+/// computes its scores, and a tile that takes another branch has scores of `-inf`.
+static OnlineSoftmaxOp softmaxIn(Operation *loop, tile::Builder &b, Value scores, StringAttr axis) {
+  const OpBuilder::InsertionGuard guard(b);
+  while (b.getBlock()->getParentOp() != loop) {
+    auto branch = dyn_cast<scf::IfOp>(b.getBlock()->getParentOp());
+    if (!branch)
+      fail(fmt::format("online_softmax over '{}' stands in an inner loop", axis.getValue()),
+           "make that loop the outer one, or unroll it by looping over a tuple");
+    const bool isThen = b.getBlock() == branch.thenBlock();
+    b.setInsertionPoint(branch);
+    IRMapping copies;
+    for (Operation *op : sliceOf(scores, [&](Operation *it) { return branch->isAncestor(it); }))
+      cloneWithoutEffects(b, op, copies);
+    const Value taken = isThen ? branch.getCondition() : b.invert(branch.getCondition());
+    scores = b.select(taken, copies.lookupOrDefault(scores), -INFINITY);
+  }
+  return OnlineSoftmaxOp::create(b, scores, axis);
+}
+
+void joinLse(Emitter &emitter, Heap &heap, Value condition, Object &first, Object &second) {
+  if (first == second)
+    return;
+  if (first.is<const Tuple *>() && second.is<const Tuple *>()) {
+    std::vector<Object> left = itemsOf(first), right = itemsOf(second);
+    for (auto [x, y] : llvm::zip(left, right))
+      joinLse(emitter, heap, condition, x, y);
+    first = heap.tuple(std::move(left));
+    second = heap.tuple(std::move(right));
+    return;
+  }
+  auto softmaxOf = [](const Object &it) {
+    return it.is<PendingLse>() ? it.as<PendingLse>().value.getDefiningOp<OnlineSoftmaxOp>()
+                               : nullptr;
+  };
+  OnlineSoftmaxOp x = softmaxOf(first), y = softmaxOf(second);
+  if (x && second.is<Unavailable>()) {
+    second = first;
+  } else if (y && first.is<Unavailable>()) {
+    first = second;
+  } else if (x && y && x->getParentOp() == y->getParentOp()) {
+    tile::Builder &b = emitter.builder();
+    const Value scores = b.select(condition, x.getScores(), y.getScores());
+    first = second = PendingLse{softmaxIn(x->getParentOp(), b, scores, x.getAxisAttr()).getLse()};
+  }
+}
+
 std::vector<Object> onlineSoftmax(Emitter &emitter, const Object &scores, const Object &over) {
   constexpr StringRef kWhat = "the operand of online_softmax";
   tile::Builder &b = emitter.builder();
@@ -127,10 +177,7 @@ std::vector<Object> onlineSoftmax(Emitter &emitter, const Object &scores, const 
   if (isa<GridOp>(owner))
     fail(fmt::format("online_softmax cannot run over '{}', an axis of a grid", axis.getValue()),
          fmt::format("write 'for {} in tiles(...)' inside the grid", axis.getValue()));
-  if (b.getInsertionBlock()->getParentOp() != owner)
-    fail(fmt::format("online_softmax must stand directly in the loop over '{}'", axis.getValue()),
-         "move it out of inner loops and branches; leave scores out with where(keep, s, -inf)");
-  auto softmax = OnlineSoftmaxOp::create(b, input, axis);
+  OnlineSoftmaxOp softmax = softmaxIn(owner, b, input, axis);
   return {Value(softmax.getWeights()), PendingLse{softmax.getLse()}};
 }
 

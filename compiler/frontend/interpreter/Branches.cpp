@@ -1,5 +1,6 @@
 // The `if` statement. Outside any grid, it is decided at compile time unless it tests a load.
 #include "compiler/frontend/emit/Arithmetic.h"
+#include "compiler/frontend/emit/Reductions.h"
 #include "compiler/frontend/interpreter/Interpreter.h"
 #include "compiler/frontend/interpreter/Merge.h"
 
@@ -48,6 +49,11 @@ std::optional<Object> Interpreter::branch(const Stmt &statement, Value condition
     side.variables = scope->variables;
   }
   moveTo(statement.position);
+
+  b.setInsertionPoint(draft);
+  for (auto [first, second] : llvm::zip(sides[0].variables.values(), sides[1].variables.values()))
+    joinLse(emitter, heap, condition, first.value, second.value);
+  joinLse(emitter, heap, condition, sides[0].result, sides[1].result);
 
   Merge result;
   result.widen(emitter, entry, sides[0].result, sides[1].result);
