@@ -5,22 +5,12 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
+import model
 import torch
+from tiles import DTYPES, Memory, widened
 
 import attile
 
-DTYPES = {
-    "f32": torch.float32,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "e4m3": torch.float8_e4m3fn,
-    "e5m2": torch.float8_e5m2,
-    "i64": torch.int64,
-    "i32": torch.int32,
-    "i8": torch.int8,
-    "u8": torch.uint8,
-    "bool": torch.bool,
-}
 # What a schedule of the user's may run into. The compiler's own must always fit.
 LIMITS = ("bytes of shared memory", "fit no schedule")
 
@@ -89,6 +79,13 @@ class Case:
                 arguments[name] = storages[name].as_strided(it.shape, it.strides, it.offset)
         return arguments, storages
 
+    def modelled(self):
+        arguments, _ = self.inputs("cpu")
+        return {
+            name: Memory(it, it.dtype) if torch.is_tensor(it) else it
+            for name, it in arguments.items()
+        }
+
     def overrides(self):
         """Without the axes that only dead code had. An axis has a digit in its name."""
         ir = self.kernel.ir(**self.inputs("cpu")[0])
@@ -100,6 +97,9 @@ class Case:
 
     def run(self, device, schedule="", **more):
         """Every result, then the storage of every argument."""
+        if device == "model":
+            results = model.run(self.source, self.modelled())
+            return {f"result{number}": it.data for number, it in enumerate(results)}
         if device == "fused":
             # Given any schedule, the evaluator runs what the tile passes leave.
             device, schedule = "cpu", schedule or "prefetch=1"
@@ -114,10 +114,7 @@ class Case:
             raise
         attile.synchronize(memory)
         tensors = {f"result{number}": it for number, it in enumerate(results)} | storages
-        return {
-            name: it.cpu().double() if it.is_floating_point() else it.cpu().long()
-            for name, it in tensors.items()
-        }
+        return {name: widened(it.cpu()) for name, it in tensors.items()}
 
     def check(self, *devices):
         expected = self.run("cpu")

@@ -2,8 +2,9 @@
 
 from contextlib import contextmanager
 
-from case import DTYPES, Case, Tensor
+from case import Case, Tensor
 from choices import Chooser
+from tiles import DTYPES
 
 SETTINGS = {
     "warpgroups": (1, 2, 3, 4),
@@ -37,7 +38,7 @@ class Draft(Chooser):
 
     def name(self, stem):
         self.names += 1
-        return f"{stem}{self.names}"
+        return f"{stem}_{self.names}"
 
     def emit(self, line):
         self.lines.append("    " * self.depth + line)

@@ -87,7 +87,7 @@ def reproducer(seed, fault, worker, seconds):
 
 def parse_options():
     parser = argparse.ArgumentParser("./dev fuzz", description=__doc__)
-    routes = ["fused", "emulator"] + ["cuda"] * (torch.cuda.device_count() > 0)
+    routes = ["model", "fused", "emulator"] + ["cuda"] * (torch.cuda.device_count() > 0)
     parser.add_argument("--seeds", type=int, nargs="+", help="run only these")
     parser.add_argument("--first", type=int, default=int(time.time()), help="the first seed")
     parser.add_argument("--seconds", type=float, default=60, help="time for starting cases")

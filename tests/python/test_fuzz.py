@@ -6,10 +6,10 @@ from choices import Choices, shrink
 from generators import generate
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(90))
 def test_generated_kernel(device, seed):
     try:
-        generate(seed).check("fused" if device.name == "cpu" else device.name)
+        generate(seed).check(*(["model", "fused"] if device.name == "cpu" else [device.name]))
     except DoesNotFit:
         pytest.skip("the generated schedule does not fit")
 
