@@ -56,8 +56,12 @@ LogicalResult apply(GridOp grid, const GridSchedule &schedule) {
   attachSchedule(grid, schedule);
   if (schedule.cores) {
     grid.walk([&](OnlineSoftmaxOp softmax) {
-      if (!axes.hasRowsInQuads(softmax))
+      if (!axes.hasRowsInQuads(softmax)) {
+        if (schedule.tensorize)
+          emitRemark(softmax.getLoc(), "the softmax is not tensorized: its scores do not have the "
+                                       "rows and columns of a product on the tensor cores");
         return;
+      }
       softmax->setAttr(kSharersAttr, b.getI64IntegerAttr(kQuad));
       if (schedule.tensorize)
         softmax->setAttr(kTensorizeAttr, b.getUnitAttr());

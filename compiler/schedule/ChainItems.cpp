@@ -42,8 +42,11 @@ struct Parts {
     if (llvm::any_of(parts.opening, contains<warp::StageOp, warp::SyncOp, scf::ForOp>) ||
         llvm::count_if(parts.opening, llvm::IsaPred<warp::TakeTurnOp>) > 1 ||
         llvm::any_of(parts.closing, feedsProduct) || llvm::any_of(parts.ending, usesShared) ||
-        !opensWithProduct(parts.opening, {}))
+        !opensWithProduct(parts.opening, {})) {
+      emitRemark(loops[0].getLoc(), "this loop does not overlap the next grid point's: other "
+                                    "products, or uses of shared memory, stand between them");
       return std::nullopt;
+    }
     return parts;
   }
 };

@@ -27,7 +27,7 @@ ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
 }
 
 std::string GridSchedule::str() const {
-  std::vector<std::string> parts;
+  llvm::SmallVector<std::string> parts;
   for (const auto &[axis, size] : sizes)
     parts.push_back(fmt::format("{}={}", axis, size));
   for (const Setting &setting : settings())

@@ -53,6 +53,7 @@ struct Inspection {
 
 std::vector<Setting> describeSettings(const GridSchedule &schedule) {
   std::vector<Setting> settings;
+  settings.reserve(schedule.sizes.size() + GridSchedule::settings().size());
   for (const auto &[axis, size] : schedule.sizes)
     settings.push_back({axis, size, fmt::format("positions of '{}' in a tile", axis)});
   for (const GridSchedule::Setting &setting : GridSchedule::settings())

@@ -36,6 +36,7 @@ TYPICAL = {
     "slopes": f"f32[{HEADS}]",
     "logits": f"f32[{HEADS}]",
     "table": f"f32[{HEADS},257]",
+    "heads_first": "False",
     "before": "1023",
     "size": "1024",
     "cap": "50.0",

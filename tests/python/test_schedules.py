@@ -100,6 +100,30 @@ def test_a_terminal_gets_a_progress_bar_that_is_erased(cli, counting):
     assert shown.endswith(b"\r\x1b[K")
 
 
+def test_explain_says_why_a_plainer_way_was_taken():
+    kernel = attile.compile("""
+        @kernel
+        def weigh(scores, v):
+            out, e = empty((scores.shape[0], v.shape[1]), f32), arange(v.shape[1])
+            for i in grid(tiles(scores.shape[0])):
+                acc = 0.0
+                for j in tiles(v.shape[0]):
+                    acc += mma(online_softmax(scores[i, j], over=j)[0], v[j, e], over=j)
+                out[i, e] = acc
+            return out
+    """).weigh.with_options(device="emulator")
+    scores, v = torch.empty(64, 64), torch.empty(64, 16)
+    assert "operands are not f16 or bf16" in str(kernel.explain(scores, v))
+    assert "not tensorized: its scores" in str(kernel.explain(scores, v.bfloat16()))
+    assert "cores=0" in kernel.with_options(schedule="cores=0").explain(scores, v.half()).remarks[0]
+
+
+def test_python_gives_the_page_too():
+    page = attile.compile(COUNT).count.html(torch.zeros(3))
+    assert page.lower().startswith("<!doctype html>")
+    assert "t[i] += 1" in page
+
+
 def test_what_cannot_be_tuned(cli, counting):
     count = attile.compile(COUNT).count
     with pytest.raises(attile.Error, match="tuning needs a GPU"):

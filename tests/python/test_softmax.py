@@ -11,7 +11,7 @@ from torch import inf, nan
 import attile
 from reference import assert_identical, uniform
 
-KEYS, ROWS, COLUMNS = 2048, 32, 64
+KEYS, ROWS, COLUMNS = 2048, 64, 64
 LOWEST = torch.finfo(torch.float32).min
 WORST_RATIO = {torch.bfloat16: 1.27, torch.float16: 1.20}
 MEDIAN_RATIO = 1.02
@@ -21,7 +21,11 @@ kernels = attile.load(Path(__file__).with_name("softmax.attile"))
 both_types = pytest.mark.parametrize("dtype", WORST_RATIO, ids=["bf16", "f16"])
 all_forms = pytest.mark.parametrize(
     ("kernel", "schedule"),
-    [(kernels.with_lse, ""), (kernels.without_lse, ""), (kernels.with_lse, "tensorize=0")],
+    [
+        (kernels.with_lse, "tensorize=1"),
+        (kernels.without_lse, "tensorize=1"),
+        (kernels.with_lse, "tensorize=0"),
+    ],
     ids=["lse", "no lse", "plain"],
 )
 
@@ -97,6 +101,14 @@ def assert_lse(lse, scores):
 
 @both_types
 @all_forms
+def test_each_form_is_what_it_claims_to_be(dtype, kernel, schedule):
+    inputs = noise()[None], torch.ones(1, KEYS, dtype=torch.bool), values()[None].to(dtype), 1.0
+    fused = kernel.with_options(schedule=schedule, device="emulator").ir(*inputs, stage="fused")
+    assert ("j.ones" in fused) == (schedule == "tensorize=1")
+
+
+@both_types
+@all_forms
 def test_hard_scores_and_values(device, dtype, kernel, schedule):
     inputs = in_both_orders(hard_inputs(dtype))
     scores, v = map(torch.stack, zip(*inputs.values(), strict=True))
@@ -168,7 +180,8 @@ def test_a_row_keeps_its_bits_when_its_neighbours_change(device, dtype, kernel, 
 @all_forms
 def test_a_row_keeps_its_bits_when_masked_tiles_are_added(device, dtype, kernel, schedule):
     scores, v = ordinary_and_hard_rows(dtype)
-    # The same shapes every time, for the same schedule: only the place of the masked tiles moves.
+    # Only the place of the masked tiles moves, by whole tiles.
+    schedule += ",j=128"
     first, *others = (
         run(
             device,
@@ -187,8 +200,8 @@ def test_a_row_keeps_its_bits_when_masked_tiles_are_added(device, dtype, kernel,
 def as_product(device, inputs, dtype):
     """The q, k and v whose products are the scores, as rounded to the type."""
     scores, v = (torch.stack(x).to(dtype) for x in zip(*inputs.values(), strict=True))
-    q = torch.eye(ROWS, 64, dtype=dtype).expand(len(v), -1, -1)
-    k = torch.nn.functional.pad(scores.mT, (0, 64 - ROWS))
+    q = torch.eye(ROWS, dtype=dtype).expand(len(v), -1, -1)
+    k = scores.mT
     return [x[:, :, None].contiguous().to(device.memory) for x in (q, k, v)], scores.float(), v
 
 

@@ -114,7 +114,9 @@ def ragged(settings: Settings, report: Report) -> None:
         call = partial(kernel, *inputs, offsets)
         result = call()
         assert isinstance(result, Tensor)
-        parts = zip(sequences, *(t[None].split(lengths, 1) for t in (*inputs, result)), strict=True)
+        parts = zip(
+            sequences, *(torch.split(t[None], lengths, 1) for t in (*inputs, result)), strict=True
+        )
         error = float(
             torch.tensor([s.judge((q, k, v))(out)["out"] for s, q, k, v, out in parts]).max()
         )

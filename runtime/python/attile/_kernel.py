@@ -112,6 +112,10 @@ class Kernel(_native.Kernel):
         """The text of one stage of the compilation for these arguments. Needs no GPU."""
         return self._ir(args, kwargs, arch, stage)
 
+    def html(self, /, *args: object, arch: str = "", **kwargs: object) -> str:
+        """One web page with the source and all stages side by side. Needs no GPU."""
+        return self._html(args, kwargs, arch)
+
     def explain(self, /, *args: object, arch: str = "", **kwargs: object) -> Explanation:
         """Compiles for these arguments without running. Needs no GPU."""
         arch, schedule, resources, remarks, text = self._explain(args, kwargs, arch)

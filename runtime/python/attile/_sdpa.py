@@ -54,7 +54,8 @@ def attend(q: Tensor, k: Tensor, v: Tensor, *options: object) -> Tensor:
     else:
         q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
         out = sdpa(q, k, v, False, *options).transpose(1, 2)
-    return out
+    result: Tensor = out
+    return result
 
 
 def shift_of(bias: Tensor, q: Tensor, k: Tensor) -> int:

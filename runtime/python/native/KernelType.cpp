@@ -136,6 +136,12 @@ PyObject *ir(PyObject *self, PyObject *parameters) {
   });
 }
 
+PyObject *html(PyObject *self, PyObject *parameters) {
+  return inspecting(self, parameters, [](auto &kernel, Inputs inputs, auto &options, auto) {
+    return toPython(withoutGil([&] { return kernel.html(inputs, options); }));
+  });
+}
+
 PyObject *explain(PyObject *self, PyObject *parameters) {
   return inspecting(self, parameters, [](auto &kernel, Inputs inputs, auto &options, auto) {
     const CompileReport report = withoutGil([&] { return kernel.explain(inputs, options); });
@@ -184,6 +190,7 @@ PyObject *tune(PyObject *self, PyObject *parameters) {
 
 Reference makeKernelType() {
   static PyMethodDef methods[] = {{"_ir", ir, METH_VARARGS, nullptr},
+                                  {"_html", html, METH_VARARGS, nullptr},
                                   {"_explain", explain, METH_VARARGS, nullptr},
                                   {"_tune", tune, METH_VARARGS, nullptr},
                                   {}};

@@ -1,4 +1,4 @@
-// RUN: attile-opt %s --rotate-products --chain-items | FileCheck %s
+// RUN: attile-opt %s --rotate-products --chain-items --verify-diagnostics | FileCheck %s
 
 !q = !tile.of<[d:64, i:64], bf16>
 !s = !tile.of<[i:64, j:64], f32>
@@ -102,6 +102,7 @@ func.func @not_if_the_ending_uses_a_ring(%q: !q, %ks: !ks, %vs: !vs, %zeros: !ac
       scf.condition(%more) %point : i32
     } do {
     ^bb0(%point: i32):
+      // expected-remark @below {{this loop does not overlap the next grid point's}}
       %sum = scf.for %j = %c0 to %n step %c1 iter_args(%acc = %zeros) -> !acc : i32 {
         %k = warp.acquire %ks : !ks
         %scoring = warp.mma %q, %k over d : (!q, !k) -> !warp.pending<!s>

@@ -107,7 +107,7 @@ protected:
     const auto blocks = static_cast<unsigned>(llvm::divideCeil(words.size(), kThreads * kWords));
     words.resize(size_t{blocks} * kThreads * kWords);
     const LaunchConfig config{{blocks, 1, 1}, {kThreads, 1, 1}};
-    void *device = nullptr, *data = words.data(), *parameter = &data;
+    void *device = nullptr, *data = words.data(), *parameter = static_cast<void *>(&data);
     emulator::Module *module = nullptr;
     Kernel *kernel = nullptr;
     if (check(cuInit(0)) && check(cuDevicePrimaryCtxRetain(&device, 0)) &&

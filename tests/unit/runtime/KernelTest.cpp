@@ -215,9 +215,30 @@ TEST_P(KernelTest, TimeLeavesOutTheFirstCall) {
   EXPECT_EQ(x[0], 2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, KernelTest, testing::Values(Device::Cpu, Device::Emulator), [](const auto &info) {
-  return info.param == Device::Cpu ? "Cpu" : "Emulator";
-});
+TEST(Tuning, ItsResultIsExplainedAndUsed) {
+  const TemporaryDirectory cache;
+  setenv("ATTILE_CACHE_DIR", cache.path.c_str(), /*replace=*/1);
+  const Kernel bump = load("bump");
+  std::vector<float> x(3, 1);
+  const CallOptions options = {.device = Device::Emulator, .schedule = "i=64"};
+  const InspectOptions inspect = {.schedule = "i=64", .device = Device::Emulator};
+  EXPECT_EQ(bump.explain({View(x)}, inspect).tunedFor, "");
+
+  const TuneReport tuned = bump.tune({View(x)}, options, {.seconds = 0.1, .showProgress = false});
+  EXPECT_THAT(x, Each(1));
+  EXPECT_THAT(tuned.trials, Each(testing::Field(&Trial::schedule, testing::StartsWith("i=64,"))));
+  const CompileReport report = bump.explain({View(x)}, inspect);
+  EXPECT_EQ(report.schedule, tuned.best.schedule);
+  EXPECT_EQ(report.tunedFor, tuned.tunedFor);
+  EXPECT_THAT(bump.html({View(x)}, inspect), HasSubstr(tuned.best.schedule));
+  bump({View(x)}, options);
+  EXPECT_THAT(x, Each(2));
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, KernelTest, testing::Values(Device::Cpu, Device::Emulator),
+                         [](const auto &info) {
+                           return info.param == Device::Cpu ? "Cpu" : "Emulator";
+                         });
 
 } // namespace
 } // namespace attile::runtime
