@@ -7,7 +7,8 @@ target_link_options(attile-opt PRIVATE LINKER:--gc-sections)
 # The command line sees only the public API. Its own copy of LLVMSupport is for files and floats.
 file(GLOB sources CONFIGURE_DEPENDS attile/*.cpp)
 add_executable(attile-cli ${sources})
-set_target_properties(attile-cli PROPERTIES OUTPUT_NAME attile INSTALL_RPATH $ORIGIN/../lib)
+set_target_properties(attile-cli PROPERTIES OUTPUT_NAME attile
+  INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
 target_include_directories(attile-cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_include_directories(attile-cli SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_compile_definitions(attile-cli PRIVATE ATTILE_VERSION="${PROJECT_VERSION}")

@@ -17,4 +17,6 @@ foreach(file IN LISTS files)
   configure_file(attile/${file} ${package}/${file} COPYONLY)
 endforeach()
 
-install(TARGETS attile_python attile LIBRARY DESTINATION attile COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS attile_python attile attile-cli DESTINATION attile COMPONENT python
+  EXCLUDE_FROM_ALL)
+install(FILES _attile_command.py DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

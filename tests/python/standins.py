@@ -38,3 +38,26 @@ def dtype_for(device, rng):
     """f32 gives the sharpest test of meaning, and 16 bits take the GPU's fast path."""
     halves = [torch.bfloat16, torch.float16]
     return torch.float32 if device.name == "cpu" else rng.choice(halves)
+
+
+def causal(b, h, i, j):
+    return j <= i
+
+
+def flex_reference(q, k, v, score_mod=None, mask_mod=None, scale=None):
+    """(out, lse, greatest scores), with the mods mapped over every pair as Flex defines it."""
+    from torch._dynamo._trace_wrapped_higher_order_op import TransformGetItemToIndex
+    from torch.nn.attention.flex_attention import _vmap_for_bhqkv
+
+    k, v = (t.double().repeat_interleave(q.shape[1] // t.shape[1], 1) for t in (k, v))
+    scores = q.double() @ k.mT * (q.shape[3] ** -0.5 if scale is None else scale)
+    indices = [torch.arange(size, device=q.device) for size in scores.shape]
+    with TransformGetItemToIndex():
+        if score_mod:
+            scores = _vmap_for_bhqkv(score_mod, prefix=(0,))(scores, *indices).double()
+        if mask_mod:
+            scores = scores.masked_fill(~_vmap_for_bhqkv(mask_mod, prefix=())(*indices), -torch.inf)
+    empty = scores.isneginf().all(-1, keepdim=True)
+    safe = scores.masked_fill(empty, 0)
+    lse = safe.logsumexp(-1).masked_fill(empty[..., 0], -torch.inf)
+    return safe.softmax(-1).masked_fill(empty, 0) @ v, lse, scores.amax(-1)

@@ -1,6 +1,7 @@
 // The `attile` command: its subcommands and its exit statuses.
 #include "tools/attile/Commands.h"
 
+#include <attile/system.h>
 #include <fmt/format.h>
 
 namespace {
@@ -36,6 +37,8 @@ int main(int argc, char **argv) {
   app.footer(kFooter);
 
   try {
+    if (const char *packages = std::getenv("ATTILE_PYTHON_PACKAGES"))
+      attile::searchForTools(packages);
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) {
       fmt::print(stderr, "{}", app.help());

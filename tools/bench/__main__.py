@@ -16,6 +16,7 @@ import torch
 
 import flex
 import overheads
+import standins
 from contest import Settings
 from peers import BEST, CUDNN, FLASH_2, PYTORCH
 from report import Report
@@ -95,6 +96,11 @@ SECTIONS = {
         "First call of each variant, in one process", overheads.first_variant_calls
     ),
     "host": Section("Host time per call", overheads.host_time),
+    "stand-ins": Section("Device time through each stand-in", standins.device_time),
+    "stand-in-host": Section("Host time through each stand-in", standins.host_time),
+    "flex-calls": Section("attile.flex beside Flex in its default mode", standins.flex_calls),
+    "training": Section("A Llama-style training step in transformers", standins.training_step),
+    "import": Section("Importing attile, after torch", standins.import_time),
     "memory": Section("Device memory beyond inputs and outputs", overheads.memory),
 }
 

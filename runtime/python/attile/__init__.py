@@ -36,6 +36,6 @@ _native.search_for_tools(os.fsencode(Path(torch.__file__).parents[1]))
 
 def __getattr__(name: str) -> ModuleType:
     """Imports the stand-ins on first use, since some import much else."""
-    if name in ("flash_attn",):
+    if name in ("distributed", "flash_attn", "flex", "transformers"):
         return importlib.import_module(f"attile.{name}")
     raise AttributeError(f"module 'attile' has no attribute {name!r}")

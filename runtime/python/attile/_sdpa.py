@@ -48,14 +48,11 @@ def scaled_dot_product_attention(
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, *options: object) -> Tensor:
-    out: Tensor
-    if is_heads_first(q):
-        out = sdpa(q, k, v, True, *options)
-    else:
+    heads_first = is_heads_first(q)
+    if not heads_first:
         q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-        out = sdpa(q, k, v, False, *options).transpose(1, 2)
-    result: Tensor = out
-    return result
+    out: Tensor = sdpa(q, k, v, heads_first, *options)
+    return out if heads_first else out.transpose(1, 2)
 
 
 def shift_of(bias: Tensor, q: Tensor, k: Tensor) -> int:

@@ -1,0 +1,95 @@
+"""PyTorch's `flex_attention`, on its own mod functions and block masks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from attile._mods import Modded, trace_mask, trace_score
+from attile._native import Error
+from attile._standin import autocast, is_heads_first
+
+if TYPE_CHECKING:
+    from torch.nn.attention.flex_attention import AuxRequest, BlockMask
+
+__all__ = ["flex_attention"]
+
+FLEX = Modded(
+    "flex",
+    "query, key, value, heads_first, scale, rows, columns, kv_num_blocks, kv_indices, "
+    "full_kv_num_blocks, full_kv_indices, with_lse, only_greatest",
+)
+NO_BLOCKS = (None,) * 6
+
+
+def flex_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    score_mod: Callable[..., Any] | None = None,
+    block_mask: BlockMask | None = None,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+    return_lse: bool = False,
+    kernel_options: object = None,
+    *,
+    return_aux: AuxRequest | None = None,
+    mask_mod: Callable[..., Any] | None = None,
+) -> Any:
+    """Attention of query [B, H, M, D] over key [B, G, N, D] and value [B, G, N, E].
+
+    The arguments mean what they do in PyTorch's function, whose `kernel_options` are hints that the
+    compiler has no use for. `mask_mod` takes the place of a block mask, and needs none to be built.
+    """
+    q, k, v = autocast(query, key, value)
+    if not q.ndim == k.ndim == v.ndim == 4:
+        raise Error("query, key and value must have the four dimensions [B, H, length, size]")
+    (batch, heads, queries, _), (key_batch, groups, keys, _) = q.shape, k.shape
+    if heads != groups and not enable_gqa:
+        raise Error(f"there are {heads} query heads and {groups} key heads; pass enable_gqa=True")
+    if return_lse and return_aux is not None:
+        raise Error("pass either return_lse or return_aux, not both")
+    if key_batch != batch:
+        k, v = k.expand(batch, -1, -1, -1), v.expand(batch, -1, -1, -1)
+
+    blocks: tuple[Any, ...] = NO_BLOCKS
+    if block_mask is not None:
+        if mask_mod is not None:
+            raise Error("pass either block_mask or mask_mod, not both")
+        mask_mod, blocks = block_mask.mask_mod, blocks_of(block_mask, queries, keys)
+    device = q.device
+    score, mask = trace_score(score_mod, device), trace_mask(mask_mod, device)
+
+    heads_first = is_heads_first(q)
+    if not heads_first:
+        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
+    arguments: tuple[Any, ...] = score, mask, q, k, v, heads_first, scale, *blocks
+    if return_lse or (return_aux is not None and return_aux.lse):
+        out, lse = FLEX(*arguments, True, False)
+    else:
+        out, lse = FLEX(*arguments, False, False), None
+    if not heads_first:
+        out = out.transpose(1, 2)
+    if return_aux is None:
+        return (out, lse) if return_lse else out
+
+    from torch.nn.attention.flex_attention import AuxOutput
+
+    with torch.no_grad():
+        greatest = FLEX(*arguments, False, True) if return_aux.max_scores else None
+    return out, AuxOutput(lse, greatest)
+
+
+def blocks_of(mask: BlockMask, queries: int, keys: int) -> tuple[object, ...]:
+    """A block mask's sizes and lists. Its `mask_mod` alone may keep more, or less, than they do."""
+    if tuple(mask.seq_lengths) != (queries, keys):
+        raise Error(
+            f"block_mask was made for the lengths {mask.seq_lengths}, but they are {queries, keys}"
+        )
+    lists = mask.kv_num_blocks, mask.kv_indices, mask.full_kv_num_blocks, mask.full_kv_indices
+    if missing := 4 - mask.kv_indices.ndim:
+        return *mask.BLOCK_SIZE, *(t if t is None else t[(None,) * missing] for t in lists)
+    return *mask.BLOCK_SIZE, *lists
