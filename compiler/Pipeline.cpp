@@ -36,6 +36,7 @@ void addCheckPasses(OpPassManager &passes) {
   kernel.addPass(createCheckLoops());
   kernel.addPass(createSeparateAccumulators());
   kernel.addPass(createLiftGrids());
+  kernel.addPass(createDropScratch());
   kernel.addPass(createIsolateGrids());
   kernel.addPass(createSimplify());
 }
@@ -62,7 +63,7 @@ void addSchedulePasses(OpPassManager &passes, const Schedule &schedule, const Ta
   kernel.addPass(createHoistInvariants());
   kernel.addPass(createCSEPass());
   kernel.addPass(createFormBlocks());
-  kernel.addPass(createShareDiagonals());
+  kernel.addPass(createShareLines());
   kernel.addPass(createRouteProducts());
   kernel.addPass(createOrderAccesses());
   kernel.addPass(createExpandSums());
@@ -71,7 +72,10 @@ void addSchedulePasses(OpPassManager &passes, const Schedule &schedule, const Ta
   kernel.addPass(createNarrowIntegers());
   kernel.addPass(createSimplify());
   kernel.addPass(createAssignLayouts());
+  kernel.addPass(createBoundColumns());
+  kernel.addPass(createNarrowIntegers());
   kernel.addPass(createSplitRoles());
+  kernel.addPass(createOverlapProducts());
   kernel.addPass(createRotateProducts());
   // The peeled first turn starts from constants, so much of it folds away.
   kernel.addPass(createSimplify({.merge = false}));

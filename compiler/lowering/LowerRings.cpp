@@ -119,12 +119,24 @@ static void release(Emitter &b, Value empty) {
 
 static void lowerFill(Emitter &b, FillOp op, Operands<FillOp> operands) {
   BufferType buffer = op.getRing().getType().getBuffer();
+  auto issues = [&] {
+    // With no producers, every warp comes here.
+    return b.thread.blockThreads == b.thread.workers ? b.both(b.elect(), b.equals(b.thread.warp, 0))
+                                                     : b.elect();
+  };
+  auto cornerOf = [&](int64_t panel) {
+    Values at = scalars(operands.getCoordinates());
+    at[0] = b.add(at[0], panel * buffer.getPanelColumns());
+    return at;
+  };
+  if (op.getHint())
+    b.when(issues(), [&] {
+      for (const int64_t panel : llvm::seq(buffer.getPanels()))
+        NVVM::CpAsyncBulkTensorPrefetchOp::create(b, operands.getMap().front(), cornerOf(panel),
+                                                  ValueRange(), NVVM::TMALoadMode::TILE, Value());
+    });
   const Slot slot = awaitEmpty(b, op.getRing(), operands.getRing());
-  Value issues = b.elect();
-  // With no producers, every warp comes here.
-  if (b.thread.blockThreads == b.thread.workers)
-    issues = b.both(issues, b.equals(b.thread.warp, 0));
-  b.when(issues, [&] {
+  b.when(issues(), [&] {
     Value full = b.sharedPointer(slot.full);
     NVVM::MBarrierArriveExpectTxOp::create(b, Type(), full,
                                            b.i32(buffer.getPanels() * buffer.getPanelBytes()),
@@ -132,13 +144,11 @@ static void lowerFill(Emitter &b, FillOp op, Operands<FillOp> operands) {
     auto cluster = LLVM::LLVMPointerType::get(
         b.getContext(), static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
     for (const int64_t panel : llvm::seq(buffer.getPanels())) {
-      Values at = scalars(operands.getCoordinates());
-      at[0] = b.add(at[0], panel * buffer.getPanelColumns());
       // A block's own shared addresses are also valid as addresses in its cluster.
       Value to =
           LLVM::IntToPtrOp::create(b, cluster, b.add(slot.address, panel * buffer.getPanelBytes()));
       NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-          b, to, operands.getMap().front(), at, full, ValueRange(), Value(), Value(),
+          b, to, operands.getMap().front(), cornerOf(panel), full, ValueRange(), Value(), Value(),
           NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr, Value());
     }
   });

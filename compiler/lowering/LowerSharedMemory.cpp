@@ -78,43 +78,17 @@ static void write(Emitter &b, const Fragment &input, BufferType buffer, Value ad
   }
 }
 
-static Values lowerStage(Emitter &b, StageOp op, Operands<StageOp> operands) {
-  const Fragment input(b, op.getInput().getType(), operands.getInput());
-  Value address = b.add(b.thread.shared, op.getOffset());
-  b.syncWorkers();
-  b.when(b.isOwner(axesOf(input.type)), [&] { write(b, input, op.getType(), address); });
-  if (op.getType().getSwizzle())
-    b.fenceAsync();
-  b.syncWorkers();
-  return {address, b.i32(0)};
-}
-
-static Values lowerDiagonals(Emitter &b, DiagonalsOp op, Operands<DiagonalsOp> operands) {
-  BufferType buffer = op.getBuffer();
-  Value address = b.add(b.thread.shared, op.getOffset());
-  b.syncWarp();
-  write(b, Fragment(b, op.getLine().getType(), operands.getLine()), buffer, address);
-  b.syncWarp();
-
-  Fragment result(op.getType());
-  const auto [rows, columns] = *Accumulator::match(result.type);
-  Value row = b.rem(b.firstPosition(rows), DiagonalsOp::kRows);
-  Value first = b.add(b.firstPosition(columns), b.add(b.mul(row, -1), DiagonalsOp::kRows - 1));
-  address = b.add(address, offsetIn(b, buffer, {b.div(b.thread.index, kWarpThreads), first}));
-  Type stored = Placement::storedType(b, result.type), held = registerType(elementOf(result.type));
-  // A thread's rows share most of their diagonals.
-  DenseMap<int64_t, Value> diagonals;
-  for (const int64_t element : result.registers.all()) {
-    const int64_t diagonal = offsetOf(columns, result.registers.along(columns, element)) -
-                             offsetOf(rows, result.registers.along(rows, element));
-    Value &value = diagonals[diagonal];
-    if (!value) {
-      Value pointer = b.sharedPointer(b.add(address, diagonal * buffer.getElementBytes()));
-      value = emitCast(b, LLVM::LoadOp::create(b, stored, pointer), stored, held);
-    }
-    result.elements[element] = value;
+static Fragment read(Emitter &b, BufferType buffer, Value address, Type type, Value position) {
+  Fragment result(type);
+  const Placement place(b, buffer, address, type, position);
+  for (const int64_t first : place.runs()) {
+    Value loaded = LLVM::LoadOp::create(b, place.runType(), place.pointer(first), place.runBytes());
+    Values run = place.length > 1 ? b.unpack(loaded) : Values{loaded};
+    for (Value &value : run)
+      value = emitCast(b, value, place.element, registerType(elementOf(type)));
+    result.setRun(first, place.axes.back(), run);
   }
-  return result.carried(b);
+  return result;
 }
 
 /// Where this lane points when its warp moves the 16 by 16 elements from `row` and `column` on.
@@ -135,43 +109,124 @@ static NVVM::LdStMatrixShapeAttr matrixShape(Emitter &b) {
   return NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8);
 }
 
-static void readMatrices(Emitter &b, BufferType buffer, Value address, Accumulator layout,
-                         Fragment &result) {
+/// The layout of `tile`, if it can move to and from `buffer` in whole matrices.
+static std::optional<Accumulator> matrixLayout(BufferType buffer, Type tile) {
+  const std::optional<Accumulator> layout = Accumulator::match(tile);
+  const bool fits = layout && buffer.getSwizzle() && buffer.getElementBytes() == 2 &&
+                    withoutLayout(layout->columns) == buffer.getAxes().back() &&
+                    layout->columns.getSize() % 16 == 0;
+  return fits ? layout : std::nullopt;
+}
+
+static Fragment readMatrices(Emitter &b, BufferType buffer, Value address, Type type) {
+  const auto [rows, columns] = *Accumulator::match(type);
+  Fragment result(type);
   auto four =
       LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(4, b.getI32Type()));
   auto pair = VectorType::get(2, buffer.getElementType());
-  for (int64_t band = 0; band < registersOf(layout.rows) / 2; ++band) {
+  for (int64_t band = 0; band < registersOf(rows) / 2; ++band) {
     const SmallVector<int64_t> matrices = result.matrices(band);
     for (int64_t next = 0; next < std::ssize(matrices); next += 4) {
-      Value pointer = matrixPointer(b, buffer, address, firstRow(b, layout.rows, band), 4 * next);
+      Value pointer = matrixPointer(b, buffer, address, firstRow(b, rows, band), 4 * next);
       Value loaded = NVVM::LdMatrixOp::create(b, four, pointer, 4, NVVM::MMALayout::row,
                                               matrixShape(b), NVVM::LdStMatrixEltType::B16);
       for (auto [i, word] : llvm::enumerate(b.fields(loaded)))
-        result.setRun(matrices[next + i], layout.columns, b.unpack(b.bitcast(word, pair)));
+        result.setRun(matrices[next + i], columns, b.unpack(b.bitcast(word, pair)));
     }
   }
+  return result;
+}
+
+/// Writes some of an accumulator's 8 by 8 `matrices`, from `row` and the first column on.
+static void writeMatrices(Emitter &b, const Fragment &input, ArrayRef<int64_t> matrices,
+                          BufferType buffer, Value address, Value row) {
+  AxisAttr columns = Accumulator::match(input.type)->columns;
+  for (size_t next = 0; next < matrices.size(); next += 4) {
+    Values words;
+    for (const int64_t first : matrices.slice(next, 4))
+      words.push_back(b.bitcast(b.pack(input.run(first, columns, 2)), b.getI32Type()));
+    NVVM::StMatrixOp::create(b, matrixPointer(b, buffer, address, row, 4 * next), words,
+                             NVVM::MMALayout::row, matrixShape(b), NVVM::LdStMatrixEltType::B16);
+  }
+}
+
+/// The same for 32-bit elements, into a buffer of one warp's rows in either order.
+static void writeWords(Emitter &b, const Fragment &input, ArrayRef<int64_t> matrices,
+                       BufferType buffer, Value address, bool transposed) {
+  AxisAttr columns = Accumulator::match(input.type)->columns;
+  Value row = b.div(b.thread.lane, 4), column = b.mul(b.rem(b.thread.lane, 4), 2);
+  for (auto [number, first] : llvm::enumerate(matrices)) {
+    const Values pair = input.run(first, columns, 2);
+    const int64_t down = number % 2 * 8, across = number / 2 * 8;
+    // The pattern repeats every eight rows, so those steps stay out of it and become constants.
+    Value place = transposed ? b.add(offsetIn(b, buffer, {column, b.add(row, down)}), across * buffer.getSwizzle())
+                             : b.add(offsetIn(b, buffer, {row, b.add(column, across)}), down * buffer.getSwizzle());
+    place = b.add(address, place);
+    if (!transposed) {
+      LLVM::StoreOp::create(b, b.pack(pair), b.sharedPointer(place), 8);
+      continue;
+    }
+    LLVM::StoreOp::create(b, pair[0], b.sharedPointer(place));
+    LLVM::StoreOp::create(b, pair[1], b.sharedPointer(b.add(place, buffer.getSwizzle())));
+  }
+}
+
+static Values lowerStage(Emitter &b, StageOp op, Operands<StageOp> operands) {
+  const Fragment input(b, op.getInput().getType(), operands.getInput());
+  Value address = b.add(b.thread.shared, op.getOffset());
+  b.syncWorkers();
+  if (const std::optional<Accumulator> layout = matrixLayout(op.getType(), input.type))
+    for (int64_t band = 0; band < registersOf(layout->rows) / 2; ++band)
+      writeMatrices(b, input, input.matrices(band), op.getType(), address,
+                    firstRow(b, layout->rows, band));
+  else
+    b.when(b.isOwner(axesOf(input.type)), [&] { write(b, input, op.getType(), address); });
+  if (op.getType().getSwizzle())
+    b.fenceAsync();
+  b.syncWorkers();
+  return {address, b.i32(0)};
 }
 
 static Values lowerRead(Emitter &b, ReadOp op, Operands<ReadOp> operands) {
   BufferType buffer = op.getBuffer().getType();
   Value address = operands.getBuffer()[kAddress];
-  Fragment result(op.getType());
-  const std::optional<Accumulator> layout = Accumulator::match(result.type);
-  if (layout && buffer.getSwizzle() && buffer.getElementBytes() == 2 &&
-      withoutLayout(layout->columns) == buffer.getAxes().back() &&
-      layout->columns.getSize() % 16 == 0) {
-    readMatrices(b, buffer, address, *layout, result);
-    return result.carried(b);
+  if (matrixLayout(buffer, op.getType()))
+    return readMatrices(b, buffer, address, op.getType()).carried(b);
+  Value position = op.getPosition() ? operands.getPosition().front() : Value();
+  return read(b, buffer, address, op.getType(), position).carried(b);
+}
+
+static Values lowerSpread(Emitter &b, SpreadOp op, Operands<SpreadOp> operands) {
+  BufferType buffer = op.getBuffer();
+  Value address = b.add(b.thread.shared, op.getOffset());
+  b.syncWarp();
+  write(b, Fragment(b, op.getLine().getType(), operands.getLine()), buffer, address);
+  b.syncWarp();
+  address = b.add(address, offsetIn(b, buffer, {b.div(b.thread.index, kWarpThreads), b.i32(0)}));
+  const std::optional<Accumulator> layout = Accumulator::match(op.getType());
+  if (!layout) {
+    auto line = BufferType::get(b.getContext(), withoutLayout(axesOf(op.getType())[0]),
+                                buffer.getElementType(), /*swizzle=*/0, false);
+    return read(b, line, address, op.getType(), {}).carried(b);
   }
 
-  const Placement place(b, buffer, address, result.type,
-                        op.getPosition() ? operands.getPosition().front() : Value());
-  for (const int64_t first : place.runs()) {
-    Value loaded = LLVM::LoadOp::create(b, place.runType(), place.pointer(first), place.runBytes());
-    Values run = place.length > 1 ? b.unpack(loaded) : Values{loaded};
-    for (Value &value : run)
-      value = emitCast(b, value, place.element, registerType(elementOf(result.type)));
-    result.setRun(first, place.axes.back(), run);
+  Fragment result(op.getType());
+  const auto [rows, columns] = *layout;
+  Value row = b.rem(b.firstPosition(rows), SpreadOp::kRows);
+  Value first = b.add(b.firstPosition(columns), b.add(b.mul(row, -1), SpreadOp::kRows - 1));
+  address = b.add(address, b.mul(first, buffer.getElementBytes()));
+  Type stored = Placement::storedType(b, result.type), held = registerType(elementOf(result.type));
+  // A thread's rows share most of their diagonals.
+  DenseMap<int64_t, Value> diagonals;
+  for (const int64_t element : result.registers.all()) {
+    const int64_t diagonal = offsetOf(columns, result.registers.along(columns, element)) -
+                             offsetOf(rows, result.registers.along(rows, element));
+    Value &value = diagonals[diagonal];
+    if (!value) {
+      Value pointer = b.sharedPointer(b.add(address, diagonal * buffer.getElementBytes()));
+      value = emitCast(b, LLVM::LoadOp::create(b, stored, pointer), stored, held);
+    }
+    result.elements[element] = value;
   }
   return result.carried(b);
 }
@@ -179,42 +234,51 @@ static Values lowerRead(Emitter &b, ReadOp op, Operands<ReadOp> operands) {
 static void lowerSend(Emitter &b, SendOp op, Operands<SendOp> operands) {
   const Fragment input(b, op.getInput().getType(), operands.getInput());
   const auto [rows, columns] = *Accumulator::match(input.type);
-  auto buffer = BufferType::get(
-      b.getContext(), {AxisAttr::get(rows.getName(), SendOp::kRowsPerWarp), withoutLayout(columns)},
-      elementOf(input.type), op.getSwizzle(), /*ones=*/false);
-  Value address =
-      b.add(b.add(b.thread.shared, op.getOffset()), b.mul(b.thread.warp, op.getBytesPerWarp()));
-  const int64_t batch = op.getPanels() * buffer.getPanelColumns();
+  Axes axes = {AxisAttr::get(rows.getName(), SendOp::kRowsPerWarp), withoutLayout(columns)};
+  int64_t rowDim = op.getRowDim(), columnDim = 0;
+  if (op.getTransposed()) {
+    std::swap(axes[0], axes[1]);
+    std::swap(rowDim, columnDim);
+  }
+  auto buffer = BufferType::get(b.getContext(), axes, elementOf(input.type), op.getSwizzle(), false);
+  const int64_t stride = std::max<int64_t>(op.getStride(), op.getBytesPerWarp());
+  Value address = b.add(b.add(b.thread.shared, op.getOffset()), b.mul(b.thread.warp, stride));
+  const int64_t box = op.getTransposed() ? columns.getSize() : buffer.getPanelColumns();
+  const int64_t batch = op.getTransposed() ? box : op.getPanels() * box;
 
+  auto copyOut = [&](int64_t band, int64_t column, Value from) {
+    Values at = scalars(operands.getCoordinates());
+    at[columnDim] = b.add(at[columnDim], column);
+    at[rowDim] = b.add(at[rowDim], firstRow(b, rows, band));
+    Value map = operands.getMap().front(), source = b.sharedPointer(from);
+    if (op.getAdd())
+      NVVM::CpAsyncBulkTensorReduceOp::create(b, map, source, NVVM::TMAReduxKind::ADD,
+                                              NVVM::TMAStoreMode::TILE, at, Value());
+    else
+      NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(b, map, source, at, Value(),
+                                                         NVVM::TMAStoreMode::TILE, Value());
+  };
   for (int64_t band = 0; band < registersOf(rows) / 2; ++band) {
-    const SmallVector<int64_t> matrices = input.matrices(band);
+    const SmallVector<int64_t> all = input.matrices(band);
     for (int64_t start = 0; start < columns.getSize(); start += batch) {
       const int64_t width = std::min(batch, columns.getSize() - start);
+      ArrayRef<int64_t> matrices = ArrayRef(all).slice(start / 4, width / 4);
       // The copy engine may still be reading what this warp sent last.
       NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, b.getUnitAttr());
       b.syncWarp();
-      for (int64_t column = 0; column < width; column += 16) {
-        Values words;
-        for (const int64_t first : ArrayRef(matrices).slice((start + column) / 4, 4))
-          words.push_back(b.bitcast(b.pack(input.run(first, columns, 2)), b.getI32Type()));
-        NVVM::StMatrixOp::create(b, matrixPointer(b, buffer, address, b.i32(0), column), words,
-                                 NVVM::MMALayout::row, matrixShape(b),
-                                 NVVM::LdStMatrixEltType::B16);
-      }
+      if (buffer.getElementBytes() == 2)
+        writeMatrices(b, input, matrices, buffer, address, b.i32(0));
+      else
+        writeWords(b, input, matrices, buffer, address, op.getTransposed());
       b.fenceAsync();
       b.syncWarp();
       b.when(b.equals(b.thread.lane, 0), [&] {
-        for (int64_t panel = 0; panel * buffer.getPanelColumns() < width; ++panel) {
-          Values at = scalars(operands.getCoordinates());
-          at[0] = b.add(at[0], start + panel * buffer.getPanelColumns());
-          at[op.getRowDim()] = b.add(at[op.getRowDim()], firstRow(b, rows, band));
-          NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
-              b, operands.getMap().front(),
-              b.sharedPointer(b.add(address, panel * buffer.getPanelBytes())), at, Value(),
-              NVVM::TMAStoreMode::TILE, Value());
-        }
+        for (int64_t panel = 0; panel * box < width; ++panel)
+          copyOut(band, start + panel * box, b.add(address, panel * buffer.getPanelBytes()));
         NVVM::CpAsyncBulkCommitGroupOp::create(b);
       });
+      // If the lanes met only at the top of a loop, the assembler would take all of it as divergent.
+      b.syncWarp();
     }
   }
 }
@@ -225,7 +289,7 @@ static void lowerDrain(Emitter &b, DrainOp, Operands<DrainOp>) {
 
 void addSharedMemoryPatterns(Patterns &patterns) {
   patterns.add(lowerStage);
-  patterns.add(lowerDiagonals);
+  patterns.add(lowerSpread);
   patterns.add(lowerRead);
   patterns.add(lowerSend);
   patterns.add(lowerDrain);

@@ -54,6 +54,48 @@ static Values lowerMap(Emitter &b, MapOp op, Operands<MapOp> operands) {
   return result.carried(b);
 }
 
+/// A row's range becomes a word with a bit for each register. The assembler turns seven bits into
+/// predicates at once, provided that each test stands next to its choice.
+static Values lowerBetween(Emitter &b, warp::BetweenOp op, Operands<warp::BetweenOp> operands) {
+  using enum Function;
+  constexpr int64_t kWordBits = 32;
+  auto apply = [&](Function f, Value x, Value y) { return emitFunction(b, f, {x, y}); };
+  AxisAttr columns = warp::Accumulator::match(op.getType())->columns;
+  Value first = b.firstPosition(columns);
+  auto bitsFrom = [&](Value bound, int64_t firstRegister) -> Value {
+    // A thread holds the columns `first + 8 * n` and their right neighbours.
+    Value past = b.add(apply(Sub, bound, first), 8);
+    Value count = b.add(b.mul(b.div(past, 8), 2), apply(Min, b.rem(past, 8), b.i32(2)));
+    count = apply(Min, apply(Max, b.add(count, -2 - firstRegister), b.i32(0)), b.i32(kWordBits));
+    Value bits = LLVM::ShlOp::create(b, b.integer(-1, b.getI64Type()),
+                                     LLVM::ZExtOp::create(b, b.getI64Type(), count));
+    return LLVM::TruncOp::create(b, b.getI32Type(), bits);
+  };
+
+  const Fragment lower(b, op.getLower().getType(), operands.getLower()),
+      upper(b, op.getUpper().getType(), operands.getUpper()),
+      inside(b, op.getInside().getType(), operands.getInside()),
+      outside(b, op.getOutside().getType(), operands.getOutside());
+  Fragment result(op.getType());
+  const Registers &all = result.registers;
+  const int64_t length = warp::registersOf(columns);
+  for (const int64_t row : all.runs(columns, length))
+    for (int64_t start = 0; start < length; start += kWordBits) {
+      // Both LLVM and the assembler would merge a `not` or an `and` here into each test.
+      const Values ends =
+          b.pin({integerOf(op.getLower()) == 0 ? b.i32(-1) : bitsFrom(lower.at(all, row), start),
+                 bitsFrom(upper.at(all, row), start)});
+      Value word = apply(Sub, ends[0], ends[1]);
+      for (const int64_t bit : llvm::seq(std::min(kWordBits, length - start))) {
+        const int64_t element = row + (start + bit) * all.strideOf(columns);
+        Value isInside = apply(Ne, apply(And, word, b.i32(static_cast<int32_t>(1U << bit))), b.i32(0));
+        result.elements[element] =
+            emitFunction(b, Select, {isInside, inside.at(all, element), outside.at(all, element)});
+      }
+    }
+  return result.carried(b);
+}
+
 static Values lowerCast(Emitter &b, CastOp op, Operands<CastOp> operands) {
   const Fragment input(b, op.getInput().getType(), operands.getInput());
   Type from = elementOf(input.type), to = elementOf(op.getType());
@@ -155,6 +197,7 @@ void addValuePatterns(Patterns &patterns) {
   patterns.add(lowerConstant);
   patterns.add(lowerPositions);
   patterns.add(lowerMap);
+  patterns.add(lowerBetween);
   patterns.add(lowerCast);
   patterns.add(lowerBroadcast);
   patterns.add(lowerReduce);

@@ -58,11 +58,18 @@ int64_t allocate(warp::BlockOp block) {
 
   placeRings(/*swizzled=*/true);
   const int64_t warps = scheduleOf(block).warpgroups * warp::kWarpgroupWarps;
+  // A warp waits for its last send to be read before it starts another, so all share one place.
+  int64_t stride = 0;
+  block.walk([&](warp::SendOp send) { stride = std::max(stride, send.getBytesPerWarp()); });
+  stride = llvm::alignTo(stride, alignmentOf(1));
+  const int64_t sends = stride ? reserve(warps * stride, alignmentOf(1)) : 0;
   block.walk([&](warp::SendOp send) {
-    send.setOffset(reserve(warps * send.getBytesPerWarp(), alignmentOf(send.getSwizzle())));
+    send.setOffset(sends);
+    if (stride > send.getBytesPerWarp())
+      send.setStride(stride);
   });
 
-  block.walk([&](warp::DiagonalsOp op) {
+  block.walk([&](warp::SpreadOp op) {
     op.setOffset(reserve(op.getBuffer().getBytes(), alignmentOf(0)));
   });
 

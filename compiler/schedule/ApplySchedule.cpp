@@ -1,5 +1,4 @@
 #include "compiler/analysis/Aliasing.h"
-#include "compiler/analysis/Loops.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/GridAxes.h"
 #include "compiler/schedule/Passes.h"
@@ -42,14 +41,6 @@ void cut(GridOp top, AxisAttr axis, int64_t size) {
     op.getStartMutable().assign(inner.getIndex());
 }
 
-bool mayOverlap(ForOp loop, const GridAxes &axes) {
-  const auto products = llvm::count_if(
-      axes.products(), [&](const Product &product) { return product.op->getParentOp() == loop; });
-  // With a size of the user's, the loop may count its tiles.
-  return products >= 2 && !loop.getAxis().isSized() && classifyLoop(loop).isReduction() &&
-         isRepeatable(loop, topGridOf(loop));
-}
-
 LogicalResult apply(GridOp grid, const GridSchedule &schedule) {
   const GridAxes axes(grid);
   OpBuilder b(grid.getContext());
@@ -67,7 +58,7 @@ LogicalResult apply(GridOp grid, const GridSchedule &schedule) {
         softmax->setAttr(kTensorizeAttr, b.getUnitAttr());
     });
     grid.walk([&](ForOp loop) {
-      if (schedule.overlap && schedule.hasProducers() && mayOverlap(loop, axes))
+      if (schedule.overlap && schedule.hasProducers() && axes.mayRotate(loop))
         loop->setAttr(kOverlapAttr, b.getUnitAttr());
     });
   }

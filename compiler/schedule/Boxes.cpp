@@ -87,8 +87,8 @@ bool Box::endsInMap(Strip &strip, IntegerRanges &ranges) const {
 }
 
 std::optional<Box> Box::ofLoad(Value value, IntegerRanges &ranges, StringRef &why) {
-  const std::optional<Tail> tail = Tail::match(value, 0.F);
-  auto load = (tail ? tail->input : value).getDefiningOp<LoadOp>();
+  SmallVector<Tail, 2> tails;
+  auto load = Tail::peel(value, tails).getDefiningOp<LoadOp>();
   if (!load)
     return std::nullopt;
   std::optional<Box> box = match(load, load.getTensor(), load.getSubscripts(), why);
@@ -100,11 +100,11 @@ std::optional<Box> Box::ofLoad(Value value, IntegerRanges &ranges, StringRef &wh
   };
   if (box->rowStrip.limit || box->columnStrip.limit)
     return decline("its subscripts are masked");
-  if (tail) {
-    Strip &strip = tail->positions == box->rowStrip.positions ? box->rowStrip : box->columnStrip;
-    if (tail->positions != strip.positions)
+  for (const Tail &tail : tails) {
+    Strip &strip = tail.positions == box->rowStrip.positions ? box->rowStrip : box->columnStrip;
+    if (tail.positions != strip.positions || strip.limit)
       return decline("its mask is on other positions than its subscripts");
-    strip.limit = tail->limit;
+    strip.limit = tail.limit;
   }
   if (!box->endsInMap(box->columnStrip, ranges))
     return decline("the length of its rows is not known before the launch");
@@ -131,9 +131,9 @@ std::optional<Box> Box::ofStore(StoreOp store, IntegerRanges &ranges) {
   StringRef why;
   std::optional<Box> box = match(store, store.getTensor(), store.getSubscripts(), why);
   auto alloc = store.getTensor().getDefiningOp<AllocOp>();
-  if (!box || !alloc || store.getAdd() || !box->endsInMap(box->rowStrip, ranges) ||
-      !box->endsInMap(box->columnStrip, ranges))
+  if (!box || !alloc || !box->endsInMap(box->columnStrip, ranges))
     return std::nullopt;
+  box->rowsEndInMap = box->endsInMap(box->rowStrip, ranges);
   // The copy engine writes whole 16-byte chunks, and traps on a negative coordinate.
   Strip &columns = box->columnStrip;
   if (columns.limit && (columns.limit != alloc.getSizes().back() || !columns.added.empty()))

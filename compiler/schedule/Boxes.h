@@ -22,7 +22,7 @@ public:
   /// Of the first element, in the order of the map's dimensions.
   llvm::SmallVector<mlir::Value> coordinates(tile::Builder &b);
   int64_t rowCoordinate() const { return llvm::find(dims, rowDim) - dims.begin(); }
-  /// The first row that must be zero but that the copy engine may fill, or null.
+  /// The first row that does not exist but that the copy engine may move, or null.
   mlir::Value firstStrayRow(tile::Builder &b);
 
 private:

@@ -11,14 +11,16 @@ namespace attile {
 // What one multiprocessor of an H100 does in a cycle.
 constexpr int64_t kFlopsPerCycle = 4096, kSharedBytesPerCycle = 128, kExponentsPerCycle = 14;
 constexpr int64_t kFetchedBytesPerCycle = 48;
-// Waits and barriers in a turn of a loop, and the start and end of a grid point.
-constexpr double kTurnCycles = 60, kLatencyCycles = 200, kPointCycles = 700;
+// The rest is fitted to timings of head sizes from 32 to 256 under some twenty schedules.
+/// The waits in a warpgroup's turn of a loop; starting a grid point; waiting for its own tiles.
+constexpr double kLatencyCycles = 270, kPointCycles = 100, kFetchCycles = 1500;
+/// For each element of a result, with and without the copy engine.
+constexpr double kSendCycles = 0.14, kStoreCycles = 0.45;
+constexpr int64_t kSparseExtent = 2048;
 /// Addresses, counters and the state of rows.
 constexpr int64_t kSpareRegisters = 26;
 /// Barriers and messages.
 constexpr int64_t kSmallBytes = 512;
-/// One warp's line of diagonals.
-constexpr int64_t kLineBytes = 768;
 
 static bool isFetchable(Value value) {
   auto load = value.getDefiningOp<LoadOp>();
@@ -27,6 +29,21 @@ static bool isFetchable(Value value) {
 
 static bool dependsOn(Value value, ForOp loop) {
   return loop && findAxis(value.getType(), loop.getAxis().getName());
+}
+
+/// How many tests of two axes, or loaded tables, the masks of `loop` have. A causal one has one.
+static int64_t countMaskTests(ForOp loop) {
+  SmallVector<Value> conditions;
+  loop.walk([&](MapOp op) {
+    if (op.getFunction() == Function::Select && axesOf(op.getInputs()[0]).size() > 1 &&
+        llvm::is_contained({-INFINITY, 0.F}, floatOf(op.getInputs()[2]).value_or(1)))
+      conditions.push_back(op.getInputs()[0]);
+  });
+  return llvm::count_if(sliceOf(conditions, makesTile), [](Operation *op) {
+    auto map = dyn_cast<MapOp>(op);
+    return isa<LoadOp>(op) ||
+           (map && isComparison(map.getFunction()) && axesOf(map.getType()).size() > 1);
+  });
 }
 
 CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &schedule)
@@ -38,33 +55,51 @@ CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &sche
       counted.insert(MmaOp(product.op).getResult());
     }
   grid.walk([&](Operation *op) {
-    if (auto softmax = dyn_cast<OnlineSoftmaxOp>(op))
-      steps[op->getParentOp()].vectorCycles +=
-          elementsOf(softmax.getScores().getType()) / kExponentsPerCycle;
+    auto map = dyn_cast<MapOp>(op);
+    if (isa<OnlineSoftmaxOp>(op) || (map && isTranscendental(map.getFunction())))
+      steps[op->getParentOfType<ForOp>()].vectorCycles +=
+          elementsOf(op->getResult(0).getType()) / kExponentsPerCycle;
     if (auto product = dyn_cast<MmaOp>(op); product && !counted.contains(product))
       for (Value operand : {product.getLhs(), product.getRhs()})
-        shared += elementsOf(operand.getType()) * elementOf(operand).getIntOrFloatBitWidth() / 8;
-    if (auto load = dyn_cast<LoadOp>(op);
-        load && schedule.cores && axes.isSideTile(load) &&
-        llvm::all_of(load.getSubscripts(), [](Value it) { return axesOf(it).size() < 2; })) {
-      const int64_t bytes =
-          elementsOf(load.getType()) * elementOf(load.getType()).getIntOrFloatBitWidth() / 8;
-      shared += isFetchable(load) ? schedule.stages * bytes : 0;
-      steps[op->getParentOp()].registers += bytes / 8 / threads;
-    }
-    // Floats made from integers over both axes are most likely shared along diagonals.
-    if (isa<CastOp, LoadOp>(op) && schedule.cores &&
-        axes.isLikeAccumulator(op->getResult(0).getType()) &&
-        llvm::any_of(op->getOperandTypes(),
-                     [](Type it) { return isIndex(elementOf(it)) && axesOf(it).size() == 2; }))
-      shared += kLineBytes * threads / warp::kWarpThreads;
-    if (isa<StoreOp>(op) && schedule.send) {
-      const Axes stored = unionOfAxes(op->getOperandTypes());
-      if (stored.size() == 2)
-        shared += 2 * std::min(elementsOf(op->getOperand(0).getType()),
-                               schedule.send * 64 * warp::kMmaRows * schedule.warpgroups);
-    }
+        shared += bytesOf(operand.getType());
+    if (schedule.cores && isa<LoadOp, CastOp>(op))
+      addSideValue(op);
+    if (auto store = dyn_cast<StoreOp>(op); store && schedule.cores)
+      addStore(store);
   });
+  shared += sendBytes;
+  grid.walk([&](ForOp loop) { maskTests[loop] = countMaskTests(loop); });
+}
+
+void CostModel::addSideValue(Operation *op) {
+  Type type = op->getResult(0).getType();
+  auto load = dyn_cast<LoadOp>(op);
+  auto loop = op->getParentOfType<ForOp>();
+  const bool mixesAxes = llvm::any_of(op->getOperandTypes(), [](Type it) {
+    return isIndex(elementOf(it)) && axesOf(it).size() == 2;
+  });
+  if (load && !mixesAxes && axes.isSideTile(load)) {
+    shared += isFetchable(load) ? schedule.stages * bytesOf(type) : 0;
+    steps[loop].opening += bytesOf(type) / 8 / threads;
+  } else if (dependsOn(op->getResult(0), loop) &&
+             (mixesAxes ? axes.isLikeAccumulator(type) : load && axesOf(type).size() == 1)) {
+    // Each warp most likely shares a line of it.
+    const int64_t length = sizeOf(loop.getAxis().getName()) + (mixesAxes ? warp::kWarpThreads : 0);
+    shared += 4 * length * threads / warp::kWarpThreads;
+  }
+}
+
+void CostModel::addStore(StoreOp store) {
+  Type type = store.getValue().getType();
+  if (!axes.isLikeAccumulator(type))
+    return;
+  const int64_t panels = schedule.send * 128 * warp::kMmaRows * schedule.warpgroups;
+  sendBytes = std::max(sendBytes, store.getAdd() && panels ? bytesOf(type) : std::min(bytesOf(type), panels));
+  steps[store->getParentOfType<ForOp>()].storedElements += elementsOf(type);
+}
+
+int64_t CostModel::bytesOf(Type type) const {
+  return elementsOf(type) * llvm::divideCeil(elementOf(type).getIntOrFloatBitWidth(), 8);
 }
 
 int64_t CostModel::sizeOf(StringAttr axis) const {
@@ -119,7 +154,8 @@ void CostModel::addProduct(const Product &product) {
   const int64_t rows = sizeOf(product.rows), depth = sizeOf(product.depth);
 
   const bool reused = loop && !dependsOn(product.lhs, loop);
-  const bool held = reused ? schedule.hold != 0 : !isFetchable(product.lhs);
+  const bool held = axes.precedes(product.rows, product.depth) &&
+                    (reused ? schedule.hold != 0 : !isFetchable(product.lhs));
   if (!held || isFetchable(product.lhs))
     addOperand(product.lhs, product.depth, /*ones=*/false, loop);
   addOperand(product.rhs, product.depth, ones, loop);
@@ -130,10 +166,16 @@ void CostModel::addProduct(const Product &product) {
     return isa<MapOp>(user) && cast<MapOp>(user).getFunction() == Function::Add &&
            user->getOperand(1) == op && user->getOperand(0).getDefiningOp<MmaOp>();
   });
+  const bool follows = llvm::any_of(
+      sliceOf({product.lhs, product.rhs}, [&](Operation *it) { return it->getParentOp() == loop; }),
+      llvm::IsaPred<MmaOp>);
   if (!joinsAnother)
-    (dependsOn(op, loop) ? step.registers : heldRegisters) += rows * columns / threads;
+    (!dependsOn(op, loop) ? heldRegisters : follows ? step.following : step.opening) +=
+        rows * columns / threads;
   if (held)
-    (reused ? heldRegisters : step.registers) += rows * depth / threads / 2;
+    (reused ? heldRegisters : step.operands) += rows * depth / threads / 2;
+  step.keepsAll |= isWeights || (loop && schedule.overlap && axes.mayRotate(loop));
+  waitsForOwnTiles |= reused && !held && schedule.prefetch == 1;
   const int64_t read = 2 * depth * (columns * rows / warp::kMmaRows + (held ? 0 : rows));
   step.tensorCycles +=
       std::max(2 * rows * columns * depth / kFlopsPerCycle, read / kSharedBytesPerCycle);
@@ -142,7 +184,9 @@ void CostModel::addProduct(const Product &product) {
 int64_t CostModel::registers() const {
   int64_t passing = 0;
   for (const auto &[loop, step] : steps)
-    passing = std::max(passing, step.registers);
+    // Otherwise the opening products' results turn into operands, which take half the room.
+    passing = std::max({passing, step.operands + step.following + (step.keepsAll ? step.opening : 0),
+                        step.opening + schedule.eager * step.operands / 2});
   // The assembler fits each instruction into the registers that a thread starts with.
   const int64_t atLaunch =
       (schedule.registers() * schedule.warpgroups + schedule.producerRegisters()) /
@@ -154,29 +198,27 @@ int64_t CostModel::registers() const {
 
 int64_t CostModel::sharedBytes() const { return shared; }
 
-/// Whether a mask in `loop` compares its positions with those of another axis, as a causal one
-/// does.
-static bool hasMask(ForOp loop) {
-  return anyInside(loop, [&](Operation *op) {
-    auto map = dyn_cast<MapOp>(op);
-    return map && map.getFunction() == Function::Select && axesOf(map.getInputs()[0]).size() > 1 &&
-           floatOf(map.getInputs()[2]) == -INFINITY;
-  });
-}
-
-double CostModel::turnsOf(Operation *op, Extents extents) const {
+CostModel::Turns CostModel::turnsOf(Operation *op, Extents extents) const {
   auto loop = dyn_cast_if_present<ForOp>(op);
   if (!loop)
-    return 1;
-  const auto size = static_cast<double>(sizeOf(loop.getAxis().getName()));
-  double turns = std::ceil(static_cast<double>(extents(loop)) / size);
-  if (hasMask(loop))
-    turns = std::min(turns, (turns + static_cast<double>(threads) / 2 / size + 0.5) / 2);
-  return turns * turnsOf(loop->getParentOfType<ForOp>(), extents);
+    return {};
+  const int64_t tests = maskTests.lookup(loop), size = sizeOf(loop.getAxis().getName());
+  // What a richer mask keeps is not known, and assuming little costs less than assuming much.
+  const int64_t extent = tests > 1 ? std::min(extents(loop), kSparseExtent) : extents(loop);
+  Turns turns = {static_cast<double>(llvm::divideCeil(extent, size)), extent % size ? 1. : 0.};
+  if (tests > 0) {
+    const int64_t rows = warp::kMmaRows * schedule.warpgroups;
+    const auto inTiles = [&](int64_t length) { return static_cast<double>(length) / static_cast<double>(size); };
+    const double straddled = 1 - inTiles(std::gcd(rows, size));
+    turns.all = std::min(turns.all, (inTiles(llvm::alignTo(extent, rows) + rows) + straddled) / 2);
+    turns.masked = inTiles(rows) + straddled;
+  }
+  const double outer = turnsOf(loop->getParentOfType<ForOp>(), extents).all;
+  return {turns.all * outer, turns.masked * outer};
 }
 
 double CostModel::cycles(Extents extents, int64_t multiprocessors) const {
-  double points = 1, point = kPointCycles;
+  double points = 1, point = kPointCycles + (waitsForOwnTiles ? kFetchCycles : 0);
   GridOp(grid).walk([&](GridOp dim) {
     const int64_t size = dim.getAxisAttr() ? sizeOf(dim.getAxisAttr().getName()) : 1;
     points *= std::ceil(static_cast<double>(extents(dim)) / static_cast<double>(size));
@@ -190,14 +232,17 @@ double CostModel::cycles(Extents extents, int64_t multiprocessors) const {
                vector = static_cast<double>(step.vectorCycles);
     // One warpgroup's products and vector work follow one another; other warpgroups fill the gaps.
     const double chain =
-        (tensor + vector) / static_cast<double>(schedule.warpgroups) + kLatencyCycles;
+        (tensor + 1.33 * vector) / static_cast<double>(schedule.warpgroups) + kLatencyCycles;
     const double fetch = static_cast<double>(step.fetchedBytes) / kFetchedBytesPerCycle;
     // The units never overlap perfectly, and what is fetched costs power.
-    const double turn =
-        std::max({tensor, vector, chain, fetch}) + (chain + fetch) / 8 + kTurnCycles;
-    point += turnsOf(loop, extents) * turn;
+    const double turn = std::max({tensor, vector, chain, fetch}) + fetch / 15 + vector / 5 + kLatencyCycles / 4;
+    const double stores = static_cast<double>(step.storedElements) * (schedule.send ? kSendCycles : kStoreCycles);
+    const Turns turns = turnsOf(loop, extents);
+    point += turns.all * (turn + stores) + turns.masked * vector / 2;
   }
-  return std::ceil(points / static_cast<double>(multiprocessors)) * point;
+  // While some multiprocessors idle in the last round, the others get their power.
+  const double rounds = points / static_cast<double>(multiprocessors);
+  return (rounds + std::ceil(rounds)) / 2 * point;
 }
 
 } // namespace attile

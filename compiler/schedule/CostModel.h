@@ -25,22 +25,36 @@ public:
 private:
   /// What one turn of a loop does, or with no loop what a grid point does once.
   struct Step {
-    int64_t registers = 0, tensorCycles = 0, vectorCycles = 0, fetchedBytes = 0;
+    /// Registers: results of the products that need no other, left operands, and later results.
+    int64_t opening = 0, operands = 0, following = 0;
+    /// Whether all three are in use at once.
+    bool keepsAll = false;
+    int64_t tensorCycles = 0, vectorCycles = 0, fetchedBytes = 0, storedElements = 0;
+  };
+
+  /// For one grid point.
+  struct Turns {
+    double all = 1, masked = 0;
   };
 
   int64_t sizeOf(mlir::StringAttr axis) const;
   int64_t elementsOf(mlir::Type type) const;
+  int64_t bytesOf(mlir::Type type) const;
   void addProduct(const Product &product);
   void addOperand(mlir::Value operand, mlir::StringAttr depth, bool ones, tile::ForOp loop);
-  double turnsOf(mlir::Operation *loop, Extents extents) const;
+  void addSideValue(mlir::Operation *op);
+  void addStore(tile::StoreOp store);
+  Turns turnsOf(mlir::Operation *loop, Extents extents) const;
 
   tile::GridOp grid;
   const GridAxes &axes;
   const GridSchedule &schedule;
-  int64_t threads, heldRegisters = 0, shared = 0;
+  int64_t threads, heldRegisters = 0, shared = 0, sendBytes = 0;
+  bool waitsForOwnTiles = false;
   /// The columns of the widest tensor-core instruction.
   int64_t widest = 0;
   llvm::MapVector<mlir::Operation *, Step> steps;
+  llvm::DenseMap<mlir::Operation *, int64_t> maskTests;
   llvm::DenseSet<mlir::Value> counted;
 };
 

@@ -1,6 +1,7 @@
 #include "compiler/schedule/GridAxes.h"
 
 #include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Loops.h"
 #include "compiler/analysis/Slices.h"
 
 using namespace mlir;
@@ -32,6 +33,14 @@ std::optional<Product> GridAxes::match(MmaOp op) const {
   auto kept = [&](Value side) { return withoutAxis(axesOf(side), op.getAxisAttr())[0].getName(); };
   Value lhs = op.getLhs(), rhs = op.getRhs();
   if (precedes(kept(rhs), kept(lhs)))
+    std::swap(lhs, rhs);
+  // Rows are shared among the warpgroups. If the columns of an earlier product became rows here,
+  // they would have to be that wide there too; a long whole axis can take their place.
+  const Axis &other = (*this)[kept(rhs)];
+  if (!other.binder && other.attr.getSize() > warp::kMmaRows &&
+      llvm::any_of(found, [&](const Product &it) {
+        return it.columns == kept(lhs) && it.rows == op.getAxisAttr();
+      }))
     std::swap(lhs, rhs);
   return Product{op, lhs, rhs, kept(lhs), kept(rhs), op.getAxisAttr()};
 }
@@ -72,6 +81,14 @@ bool GridAxes::isSideTile(LoadOp load) const {
   return (element.isF32() || element.isF16() || element.isBF16()) &&
          isa<ForOp>(load->getParentOp()) && isLikeAccumulator(load.getType()) &&
          llvm::none_of(load->getUsers(), llvm::IsaPred<MmaOp>);
+}
+
+bool GridAxes::mayRotate(ForOp loop) const {
+  const auto inside = llvm::count_if(
+      products(), [&](const Product &product) { return product.op->getParentOp() == loop; });
+  // With a size of the user's, the loop may count its tiles.
+  return inside >= 2 && !loop.getAxis().isSized() && classifyLoop(loop).isReduction() &&
+         isRepeatable(loop, topGridOf(loop));
 }
 
 bool GridAxes::canCut(StringAttr name) const {

@@ -49,6 +49,9 @@ public:
   /// Whether a loop loads these floats beside a product's result, as it does a dense bias.
   bool isSideTile(tile::LoadOp load) const;
 
+  /// Whether the products that close one turn of `loop` may run beside the opening of the next.
+  bool mayRotate(tile::ForOp loop) const;
+
   /// Whether a whole axis may be cut into separate grid points, which repeat the rest of the work.
   bool canCut(mlir::StringAttr name) const;
 
@@ -59,6 +62,12 @@ private:
   llvm::MapVector<mlir::StringAttr, Axis> axes;
   llvm::SmallVector<Product> found;
 };
+
+/// Whether `f` keeps the unit busy that also takes the exponents of a softmax.
+constexpr bool isTranscendental(tile::Function f) {
+  using enum tile::Function;
+  return (f >= Exp && f <= LogAddExp) || f == Exp2Flush || f == TanhRough;
+}
 
 /// The buffer in which the tensor cores read an operand, whose contiguous axis is `columns`.
 warp::BufferType operandBuffer(tile::AxisAttr rows, tile::AxisAttr columns, mlir::Type element,

@@ -78,8 +78,11 @@ void interleave(tile::Builder &b, Piece &opening, Piece &closing, ArrayRef<Hando
     opening.map.map(used, closing.map.lookupOrDefault(made));
   copy(opening, opening.ops.drop_front(point), all);
 
-  // Products finish in order, so a wait need not cover those that were started after its own.
-  for (auto wait : b.getBlock()->getOps<warp::WaitOp>())
+  countRunningProducts(b.getBlock());
+}
+
+void countRunningProducts(Block *block) {
+  for (auto wait : block->getOps<warp::WaitOp>())
     wait.setLeaving(std::count_if(std::next(wait.getPending().getDefiningOp()->getIterator()),
                                   wait->getIterator(), llvm::IsaPred<warp::MmaOp>));
 }

@@ -38,6 +38,9 @@ bool opensWithProduct(llvm::ArrayRef<mlir::Operation *> opening,
 void interleave(tile::Builder &b, Piece &opening, Piece &closing,
                 llvm::ArrayRef<Handover> handovers, bool takesTurns);
 
+/// Products finish in order, so this lets each wait leave those that were started after its own.
+void countRunningProducts(mlir::Block *block);
+
 /// Those of `arguments`, and of the results of `makers`, that `users` use.
 llvm::SmallVector<mlir::Value> crossingValues(mlir::ValueRange arguments,
                                               llvm::ArrayRef<mlir::Operation *> makers,

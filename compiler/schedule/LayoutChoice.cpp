@@ -35,7 +35,7 @@ LayoutChoice::LayoutChoice(warp::BlockOp block, int64_t warpgroups) : warpgroups
            warp::asColumns(withoutAxis(axesOf(tile), rows.getName())[0])});
   });
 
-  block.walk([&](warp::DiagonalsOp op) {
+  block.walk([&](warp::SpreadOp op) {
     AxisAttr warps = op.getBuffer().getAxes()[0], line = op.getBuffer().getAxes()[1];
     fix({warp::withDigits(warps, Digit{warps.getSize(), warp::kWarpThreads}),
          warp::withDigits(line, {{warp::kWarpThreads, 1}, {line.getSize() / warp::kWarpThreads}})});

@@ -26,10 +26,15 @@ public:
           std::max(axis.getSize(), asked == schedule.sizes.end() ? 0 : asked->second);
       return llvm::alignTo(size, axes.granuleOf(axis.getName(), size, schedule));
     });
-    grid.walk([&](Operation *op) {
-      TypeSwitch<Operation *>(op).Case<ReduceOp, MmaOp, StoreOp, AssertOp>(
-          [&](auto known) { mask(known); });
+    grid.walk([&](MmaOp op) {
+      for (OpOperand &side : op->getOpOperands().take_front(2))
+        if (isPromised(side.get(), findAxis(side.get().getType(), op.getAxisAttr())))
+          promised.insert(&side);
     });
+    grid.walk([&](Operation *op) {
+      TypeSwitch<Operation *>(op).Case<ReduceOp, StoreOp, AssertOp>([&](auto it) { mask(it); });
+    });
+    grid.walk([&](MmaOp op) { mask(op); });
     grid.walk([](PaddedOp promise) {
       promise.replaceAllUsesWith(promise.getInput());
       promise.erase();
@@ -56,10 +61,46 @@ private:
   }
 
   bool isPromised(Value value, AxisAttr axis) const {
-    while (auto cast = value.getDefiningOp<CastOp>())
+    for (Operation *op = value.getDefiningOp(); isa_and_present<CastOp, PaddedOp>(op);
+         op = op->getOperand(0).getDefiningOp())
+      if (auto promise = dyn_cast<PaddedOp>(op); promise && promise.getAxisAttr() == axis.getName())
+        return !isPadded(axis);
+    return false;
+  }
+
+  /// Zeroes the tail for all users at once, so that the products that share `value` go on sharing
+  /// its buffer or its registers.
+  void zeroAtSource(Value value, AxisAttr axis) {
+    // Before rounding, each element has a register of its own.
+    if (auto cast = value.getDefiningOp<CastOp>(); cast && elementOf(cast.getInput()).isF32() &&
+        !cast.getInput().getDefiningOp<LoadOp>())
       value = cast.getInput();
-    auto promise = value.getDefiningOp<PaddedOp>();
-    return promise && promise.getAxisAttr() == axis.getName() && !isPadded(axis);
+    Zeroed done = zeroed.lookup_or(value, Zeroed{value.getDefiningOp<LoadOp>() != nullptr, {}});
+    if (llvm::is_contained(done.axes, axis))
+      return;
+    tile::Builder b(value.getLoc(), value.getContext());
+    b.setInsertionPointAfterValue(value);
+    Value kept = exists(b, axis);
+    if (!kept)
+      return;
+    const auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
+    Operation *binder = axes[axis.getName()].binder;
+    Value result;
+    if (done.isLoaded || !binder || isPadded(axis)) {
+      result = b.select(kept, value, 0.F);
+    } else {
+      Value left = b.sub(binder->getOperand(1), binder->getRegion(0).getArgument(0));
+      auto branch = scf::IfOp::create(b, value.getType(), b.le(axis.getSize(), left), true);
+      b.setInsertionPointToStart(branch.thenBlock());
+      scf::YieldOp::create(b, value);
+      b.setInsertionPointToStart(branch.elseBlock());
+      scf::YieldOp::create(b, b.select(exists(b, axis), value, 0.F));
+      result = branch.getResult(0);
+    }
+    for (OpOperand *use : uses)
+      use->set(result);
+    done.axes.push_back(axis);
+    zeroed[result] = done;
   }
 
   void mask(OpOperand &operand, AxisAttr axis, Scalar fill) {
@@ -80,9 +121,11 @@ private:
     AxisAttr axis = findAxis(op.getLhs().getType(), op.getAxisAttr());
     // Both sides, since 0 times NaN is NaN; but a finite constant may rely on the other's zeros.
     const bool constantRhs = std::isfinite(floatOf(op.getRhs()).value_or(NAN));
-    mask(op.getLhsMutable(), axis, 0.F);
-    if (!constantRhs)
-      mask(op.getRhsMutable(), axis, 0.F);
+    for (OpOperand &side : op->getOpOperands().take_front(constantRhs ? 1 : 2))
+      if (!isa<OpResult>(side.get()) || constantOf(side.get()))
+        mask(side, axis, 0.F);
+      else if (!promised.contains(&side))
+        zeroAtSource(side.get(), axis);
   }
 
   void mask(StoreOp op) {
@@ -98,7 +141,14 @@ private:
       mask(op.getConditionMutable(), axis, int64_t{1});
   }
 
+  struct Zeroed {
+    bool isLoaded = false;
+    Axes axes;
+  };
+
   GridOp grid;
+  DenseMap<Value, Zeroed> zeroed;
+  DenseSet<OpOperand *> promised;
   /// As they were before padding.
   GridAxes axes;
 };

@@ -21,10 +21,11 @@ def FormBlocks : SchedulePass<"form-blocks"> {
   let summary = "Puts each top-level grid in a `warp.block`, and gives its assertions a fault word";
 }
 
-def ShareDiagonals : SchedulePass<"share-diagonals"> {
-  let summary = "Computes what depends only on `column - row` once for each diagonal";
+def ShareLines : SchedulePass<"share-lines"> {
+  let summary = "Computes once in each warp what depends only on the column, or on `column - row`";
   let description = [{
-    A relative-position bias, from a table or a formula, then costs a read of shared memory.
+    A table of keys, or a relative-position bias from a table or a formula, then costs a read of
+    shared memory.
   }];
 }
 
@@ -33,7 +34,7 @@ def RouteProducts : SchedulePass<"route-products"> {
   let description = [{
     A box of a tensor streams through a ring; a left operand may stay in registers; anything else
     is staged. A box that a loop loads beside an accumulator, such as a bias, streams too.
-    Accumulators that are stored as a box go out through the copy engine.
+    Accumulators that are stored or added as a box go out through the copy engine.
   }];
 }
 
@@ -65,12 +66,21 @@ def AssignLayouts : SchedulePass<"assign-layouts"> {
   }];
 }
 
+def BoundColumns : SchedulePass<"bound-columns"> {
+  let summary = "Solves the masks of accumulators for a range of columns in each row";
+  let description = [{ However many comparisons it has, such a mask then costs none for each pair. }];
+}
+
 def SplitRoles : SchedulePass<"split-roles"> {
   let summary = "Gives planning and fetching to warps of their own";
   let description = [{
     A planner picks the work, tells the others, and fetches each point's own tiles. A streamer
     fetches the tiles of loops. The workers keep the rest, and take the others' registers.
   }];
+}
+
+def OverlapProducts : SchedulePass<"overlap-products"> {
+  let summary = "Within one turn of a loop, starts products early and waits for them late";
 }
 
 def RotateProducts : SchedulePass<"rotate-products"> {

@@ -18,6 +18,8 @@ namespace attile {
 
 /// The length that stands for "long", and for a length that only the device knows.
 constexpr int64_t kTypicalExtent = 8192;
+/// Calls choose among the schedules that are the best at one of these lengths.
+constexpr int64_t kSampleExtents[] = {8 * kTypicalExtent, 1024};
 /// Elements of a tile for each thread, without the tensor cores; and the most that compiles
 /// quickly.
 constexpr int64_t kPlainElements = 32, kMostElements = 2048;
@@ -48,10 +50,14 @@ public:
       std::vector<const Priced *> fitting;
       for (const GridSchedule &schedule : withTensorCores(warpgroups))
         fitting.push_back(&priced.emplace_back(*this, schedule));
-      sortByTime(fitting,
-                 [](Operation *op) { return op->hasAttr("axis") ? 8 * kTypicalExtent : 64; });
-      for (auto [place, schedule] : llvm::enumerate(ArrayRef(fitting).take_front(2)))
-        (place == 0 ? favourites : fallbacks).push_back(schedule);
+      for (const int64_t length : kSampleExtents) {
+        sortByTime(fitting, [&](Operation *op) { return op->hasAttr("axis") ? length : 64; });
+        if (!fitting.empty() && !llvm::is_contained(favourites, fitting.front()))
+          favourites.push_back(fitting.front());
+      }
+      for (const Priced *schedule : ArrayRef(fitting).take_front(3))
+        if (!llvm::is_contained(favourites, schedule))
+          fallbacks.push_back(schedule);
     }
     if (const GridSchedule schedule = plain(); compilesQuickly(schedule))
       plainest = schedule;
@@ -168,7 +174,8 @@ private:
                              .stages = 2,
                              .overlap = 2,
                              .turns = 1,
-                             .tensorize = 1};
+                             .tensorize = 1,
+ .hint = 1};
     for (auto [axis, binder] : axes.all()) {
       const bool isColumns = plays(axis, &Product::columns);
       if (!axis.isSized())
@@ -190,15 +197,24 @@ private:
       return fitting;
     for (const int64_t width : kWidths) {
       GridSchedule schedule = lean(warpgroups, width, warp::kMmaMaxColumns);
+      // So many exponents at once leave too few warpgroups to hide one another's waits.
+      if (width == warp::kMmaMaxColumns && contains<OnlineSoftmaxOp>(grid))
+        continue;
       // What the user fixed is tried even where the model has its doubts.
       const bool isFixed =
           schedule.sizes == lean(warpgroups, 2 * width, warp::kMmaMaxColumns).sizes;
+      // Rotating a loop keeps two turns' tiles in registers, which may cost it too much width.
+      GridSchedule unrotated = schedule;
+      unrotated.overlap = 0;
+      if (unrotated = overridden(unrotated); !fits(schedule) && fits(unrotated))
+        schedule = unrotated;
       if (!schedule.cores || schedule.warpgroups != warpgroups ||
           !(fits(schedule) || (isFixed && !overrides.empty())))
         continue;
       // Spend what is left, on what gains most first.
       using Upgrade = std::pair<int64_t GridSchedule::*, int64_t>;
-      for (auto [field, value] : std::initializer_list<Upgrade>{{&GridSchedule::hold, 1},
+      for (auto [field, value] : std::initializer_list<Upgrade>{{&GridSchedule::eager, 1},
+{&GridSchedule::hold, 1},
                                                                 {&GridSchedule::send, 1},
                                                                 {&GridSchedule::send, 2},
                                                                 {&GridSchedule::prefetch, 2},
@@ -289,7 +305,7 @@ private:
   std::string overrides;
   /// The grids and loops, outermost first.
   SmallVector<Operation *> ranges;
-  /// All that fit, and among them the best and the second best for each number of warpgroups.
+  /// All that fit, and among them the best and the next best for each number of warpgroups.
   std::deque<Priced> priced;
   std::vector<const Priced *> favourites, fallbacks;
   std::optional<GridSchedule> plainest;

@@ -93,6 +93,7 @@ StringRef rotate(scf::ForOp loop, bool takesTurns) {
   Piece last{closingOps};
   last.map.map(state, rotated.getResults());
   last.copy(b);
+  countRunningProducts(b.getBlock());
   loop.replaceAllUsesWith(last.copiesOf(loop.getYieldedValues()));
   loop.erase();
   return "";

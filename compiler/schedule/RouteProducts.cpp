@@ -2,6 +2,7 @@
 #include "compiler/schedule/Boxes.h"
 #include "compiler/schedule/GridAxes.h"
 #include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Sends.h"
 #include "compiler/transforms/DeadOps.h"
 
 #include <mlir/IR/Dominance.h>
@@ -32,7 +33,8 @@ public:
       : block(block), schedule(scheduleOf(block)), axes(block), ranges(block->getParentOp()) {}
 
   void run() {
-    block.walk([&](StoreOp store) { send(store); });
+    if (schedule.send)
+      sendAccumulators(block, axes, ranges);
     block.walk([&](LoadOp load) { streamSideTile(load); });
     for (const Product &product : axes.products())
       if (!replaced.contains(product.op))
@@ -67,13 +69,14 @@ private:
     return b;
   }
 
-  Value stream(Box &box, warp::BufferType type, int64_t slots, tile::Builder &b) {
+  Value stream(Box &box, warp::BufferType type, bool repeats, tile::Builder &b) {
+    const int64_t slots = repeats ? schedule.stages : schedule.prefetch;
     tile::Builder top(b.getLoc(), OpBuilder::atBlockBegin(block.getBody()));
     if (!isa<warp::RingOp>(block.getBody()->front()))
       top.setInsertionPoint(warp::SyncOp::create(top, /*everyone=*/true));
     Value ring = warp::RingOp::create(top, warp::RingType::get(b.getContext(), type, slots));
     warp::FillOp::create(b, ring, box.createMap(type.getRows(), type.getSwizzle()),
-                         box.coordinates(b));
+                         box.coordinates(b), schedule.hint > (repeats ? 1 : 0));
     Value stray = box.firstStrayRow(b);
     Value buffer = warp::AcquireOp::create(b, type, ring);
     if (stray)
@@ -83,20 +86,23 @@ private:
 
   /// `value` in shared memory, for a product over `depth`.
   Value share(Value value, std::optional<Box> box, const Product &product, bool ones = false) {
-    AxisAttr columns = box ? box->columns() : findAxis(value.getType(), product.depth);
-    if (!box)
-      if (AxisAttr contiguous = contiguousAxis(value); contiguous && contiguous.getSize() % 16 == 0)
-        columns = contiguous;
+    AxisAttr columns = box ? box->columns() : stagedColumns(value, product);
     auto type = operandBuffer(withoutAxis(axesOf(value), columns.getName())[0], columns,
-                              elementOf(value), columns.getName() == product.depth, ones);
+                              elementOf(value), onlySums(value, columns), ones);
     Value &buffer = buffers[{value, type}];
     if (!buffer) {
       tile::Builder b = lateBuilder(value, product.op);
-      const int64_t slots =
-          box && isInLoop(value.getDefiningOp()) ? schedule.stages : schedule.prefetch;
-      buffer = box ? stream(*box, type, slots, b) : warp::StageOp::create(b, type, value);
+      buffer = box ? stream(*box, type, isInLoop(value.getDefiningOp()), b)
+                   : warp::StageOp::create(b, type, value);
     }
     return buffer;
+  }
+
+  /// Whether every product of `value` is a sum over `axis`.
+  static bool onlySums(Value value, AxisAttr axis) {
+    return llvm::all_of(value.getUsers(), [&](Operation *user) {
+      return !isa<MmaOp>(user) || cast<MmaOp>(user).getAxisAttr() == axis.getName();
+    });
   }
 
   void streamSideTile(LoadOp load) {
@@ -110,18 +116,22 @@ private:
       return;
     tile::Builder b(load);
     auto type = operandBuffer(box->rows(), box->columns(), elementOf(load.getType()), false);
-    Value buffer = buffers[{load, type}] = stream(*box, type, schedule.stages, b);
+    Value buffer = buffers[{load, type}] = stream(*box, type, /*repeats=*/true, b);
     load.replaceAllUsesWith(warp::ReadOp::create(b, load.getType(), buffer, Value()).getResult());
   }
 
-  /// The axis along which the load behind `value` is contiguous, or null.
-  static AxisAttr contiguousAxis(Value value) {
-    const std::optional<Tail> tail = Tail::match(value, 0.F);
-    auto load = (tail ? tail->input : value).getDefiningOp<LoadOp>();
+  /// The axis along which threads hold neighbouring elements of `value`, or else the summed one.
+  AxisAttr stagedColumns(Value value, const Product &product) const {
+    SmallVector<Tail, 2> tails;
+    auto load = Tail::peel(value, tails).getDefiningOp<LoadOp>();
     const int64_t unit = load ? load.getTensor().getType().getUnitDim() : -1;
-    ArrayRef<AxisAttr> along =
-        unit >= 0 ? axesOf(load.getSubscripts()[unit]) : ArrayRef<AxisAttr>();
-    return along.size() == 1 ? along[0] : nullptr;
+    Axes along(unit >= 0 ? axesOf(load.getSubscripts()[unit]) : ArrayRef<AxisAttr>());
+    for (const Product &other : axes.products())
+      if (findAxis(value.getType(), other.rows) && findAxis(value.getType(), other.columns))
+        along = {findAxis(value.getType(), other.columns)};
+    return along.size() == 1 && along[0].getSize() % 16 == 0
+               ? along[0]
+               : findAxis(value.getType(), product.depth);
   }
 
   Value leftOperand(const Product &product) {
@@ -191,27 +201,6 @@ private:
     }
     OpBuilder b(last->getBlock(), std::next(last->getIterator()));
     warp::ReleaseOp::create(b, buffer.getLoc(), buffer);
-  }
-
-  void send(StoreOp store) {
-    Value value = store.getValue();
-    std::optional<Box> box = schedule.send ? Box::ofStore(store, ranges) : std::nullopt;
-    if (!box || axesOf(value).size() != 2 || !isa<Float16Type, BFloat16Type>(elementOf(value)) ||
-        box->columns().getSize() % 16 != 0 || needsOrdering(store) ||
-        llvm::none_of(axes.products(), [&](const Product &product) {
-          return product.rows == box->rows().getName() &&
-                 product.columns == box->columns().getName();
-        }))
-      return;
-    auto buffer = operandBuffer(box->rows(), box->columns(), elementOf(value), false);
-    tile::Builder b(store);
-    warp::SendOp::create(b, value, box->createMap(warp::SendOp::kRowsPerWarp, buffer.getSwizzle()),
-                         box->coordinates(b), box->rowCoordinate(), buffer.getSwizzle(),
-                         std::min(schedule.send, buffer.getPanels()));
-    replaced.insert(store);
-    b.setInsertionPointToEnd(block.getBody());
-    if (!isa<warp::DrainOp>(block.getBody()->back()))
-      warp::DrainOp::create(b);
   }
 
   warp::BlockOp block;

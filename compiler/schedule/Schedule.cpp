@@ -20,6 +20,10 @@ ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
       {"overlap", &GridSchedule::overlap, 0, 2,
        "products run beside the next tile's work (1), and the next grid point's (2)"},
       {"turns", &GridSchedule::turns, 0, 1, "warpgroups take turns at the tensor cores"},
+      {"eager", &GridSchedule::eager, 0, 1,
+       "a product that only the next tile needs starts as soon as its operands are ready"},
+      {"hint", &GridSchedule::hint, 0, 2,
+       "a grid point's own tiles (1), and a loop's (2), are asked of L2 before they have a slot"},
       {"tensorize", &GridSchedule::tensorize, 0, 1, "softmaxes are tensorized"},
       {"send", &GridSchedule::send, 0, 16,
        "panels through which a warp sends results to the copy engine; 0 for plain stores"}};

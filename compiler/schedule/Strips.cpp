@@ -24,6 +24,12 @@ std::optional<Tail> Tail::match(Value value, Scalar fill) {
   return Tail{select.getInputs()[1], test.getInputs()[1], positions};
 }
 
+Value Tail::peel(Value value, SmallVectorImpl<Tail> &tails) {
+  while (const std::optional<Tail> tail = match(value, 0.F))
+    value = tails.emplace_back(*tail).input;
+  return value;
+}
+
 std::optional<Strip> Strip::match(Value subscript) {
   Strip strip;
   const std::optional<Tail> tail = Tail::match(subscript, int64_t{-1});

@@ -29,6 +29,8 @@ struct Tail {
   tile::PositionsOp positions;
 
   static std::optional<Tail> match(mlir::Value value, tile::Scalar fill);
+  /// What lies under all the tails of zeros that `value` has, which are added to `tails`.
+  static mlir::Value peel(mlir::Value value, llvm::SmallVectorImpl<Tail> &tails);
 };
 
 } // namespace attile

@@ -65,6 +65,11 @@ def LiftGrids : Pass<"lift-grids", "::mlir::func::FuncOp"> {
   let description = [{ The grid can then be shared out among thread blocks, as a ragged one is. }];
 }
 
+def DropScratch : Pass<"drop-scratch", "::mlir::func::FuncOp"> {
+  let summary = "Erases the stores to allocated tensors that are neither read nor returned";
+  let description = [{ `simplify` then removes all that only they needed, such as an `lse`. }];
+}
+
 def IsolateGrids : Pass<"isolate-grids", "::mlir::func::FuncOp"> {
   let summary = "Leaves only host code outside the grids";
   let description = [{ Tiles of the top level are computed again in each grid that uses them. }];

@@ -29,7 +29,7 @@ LogicalResult ReadOp::verify() {
   return success();
 }
 
-BufferType DiagonalsOp::getBuffer() {
+BufferType SpreadOp::getBuffer() {
   // A line is longer than the warps are many.
   tile::Axes axes = llvm::map_to_vector<4>(tile::axesOf(getLine()), withoutLayout);
   std::ranges::sort(axes, {}, &AxisAttr::getSize);

@@ -117,12 +117,12 @@ def Warp_ReadOp : Warp_Op<"read", [MemoryEffects<[MemRead]>]> {
   let hasVerifier = 1;
 }
 
-def Warp_DiagonalsOp : Warp_Op<"diagonals"> {
-  let summary = "Spreads a line of values along the diagonals of an accumulator";
+def Warp_SpreadOp : Warp_Op<"spread"> {
+  let summary = "Spreads a line of values over the columns, or the diagonals, of an accumulator";
   let description = [{
-    `line` has an element of its first axis for each warp. Row `r` of a warp's 16 gets, in column
-    `c`, element `c - r + 15` of that warp's line. Each warp has shared memory of its own for this,
-    so no barrier is needed.
+    `line` has an element of its first axis for each warp. If the result has only columns, column `c`
+    gets element `c` of that warp's line. Otherwise row `r` of a warp's 16 gets, in column `c`,
+    element `c - r + 15`. Each warp has shared memory of its own for this, so no barrier is needed.
   }];
   let arguments = (ins Tile_TileType:$line, Warp_Offset:$offset);
   let results = (outs Tile_TileType:$result);
@@ -154,9 +154,15 @@ def Warp_RingOp : Warp_Op<"ring"> {
 
 def Warp_FillOp : Warp_Op<"fill"> {
   let summary = "Waits for a ring's next slot to be empty, and starts copying a box into it";
-  let description = [{ The coordinates are in the order of the map's `dims`. }];
-  let arguments = (ins Warp_RingType:$ring, Warp_TensorMapType:$map, Variadic<I32>:$coordinates);
-  let assemblyFormat = "$ring `from` $map `[` $coordinates `]` attr-dict `:` qualified(type($ring))";
+  let description = [{
+    The coordinates are in the order of the map's `dims`. With `hint`, the box is asked of the L2
+    cache before the wait.
+  }];
+  let arguments = (ins Warp_RingType:$ring, Warp_TensorMapType:$map, Variadic<I32>:$coordinates,
+                       UnitAttr:$hint);
+  let assemblyFormat = [{
+    $ring `from` $map `[` $coordinates `]` (`hint` $hint^)? attr-dict `:` qualified(type($ring))
+  }];
 }
 
 def Warp_AcquireOp : Warp_Op<"acquire", [TypesMatchWith<"gives one of the ring's buffers",
@@ -199,16 +205,22 @@ def Warp_ReceiveOp : Warp_Op<"receive"> {
 }
 
 def Warp_SendOp : Warp_Op<"send"> {
-  let summary = "Stores an accumulator through the copy engine";
+  let summary = "Stores an accumulator, or atomically adds it, through the copy engine";
   let description = [{
     Each warp passes its own 16 rows through `panels` panels of its own, so no barrier is needed.
     `coordinates` are those of the tile's first element, and `row_dim` is the one that rows step.
+
+    If it is `transposed`, rows step the first coordinate and columns step `row_dim`. The tile then
+    goes as one box, and has 32-bit elements. `stride` is the step in bytes from one warp's panels
+    to the next warp's, if that is more than they take.
   }];
   let arguments = (ins Tile_TileType:$input, Warp_TensorMapType:$map, Variadic<I32>:$coordinates,
-                       I64Attr:$row_dim, I64Attr:$swizzle, I64Attr:$panels, Warp_Offset:$offset);
+                       I64Attr:$row_dim, I64Attr:$swizzle, I64Attr:$panels, UnitAttr:$add,
+                       UnitAttr:$transposed, Warp_Offset:$offset, Warp_Offset:$stride);
   let assemblyFormat = [{
-    $input `to` $map `[` $coordinates `]` `rows` $row_dim `via` $panels `panels` `of` $swizzle
-    (`at` $offset^)? attr-dict `:` qualified(type($input))
+    (`add` $add^)? (`transposed` $transposed^)? $input `to` $map `[` $coordinates `]`
+    `rows` $row_dim `via` $panels `panels` `of` $swizzle
+    (`at` $offset^)? (`every` $stride^)? attr-dict `:` qualified(type($input))
   }];
   let extraClassDeclaration = [{
     static constexpr int64_t kRowsPerWarp = 16;
@@ -222,6 +234,21 @@ def Warp_DrainOp : Warp_Op<"drain"> {
 }
 
 //===-- Tensor cores ----------------------------------------------------------------------------===//
+
+def Warp_BetweenOp : Warp_Op<"between", [Pure]> {
+  let summary = "An accumulator with `inside` in a range of each row's columns, else `outside`";
+  let description = [{
+    The range is from `lower` on and below `upper`. Columns count from the tile's first, and
+    `0 <= lower <= upper <=` their number.
+  }];
+  let arguments = (ins Tile_Value:$lower, Tile_Value:$upper, Tile_Value:$inside,
+                       Tile_Value:$outside);
+  let results = (outs Tile_TileType:$result);
+  let assemblyFormat = [{
+    $lower `and` $upper `take` $inside `else` $outside attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
 
 def Warp_MmaOp : Warp_Op<"mma"> {
   let summary = "Starts a product on the tensor cores";

@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include <atomic>
+
 namespace attile::emulator {
 namespace {
 
@@ -111,7 +113,15 @@ void startLoad(Warp &warp, Copy copy, Mbarrier &barrier) {
   });
 }
 
-void startStore(Warp &warp, unsigned lane, Copy copy) {
+void addFloats(const uint8_t *terms, const Piece &piece) {
+  for (uint32_t at = 0; at < piece.bytes; at += sizeof(float)) {
+    float term = 0;
+    std::memcpy(&term, terms + at, sizeof(float));
+    std::atomic_ref(*reinterpret_cast<float *>(piece.global + at)) += term;
+  }
+}
+
+void startStore(Warp &warp, unsigned lane, Copy copy, bool adds = false) {
   // The source can be read now: whoever overwrites it before the wait is reported.
   const Access access =
       warp.stamp(Access::BulkRead, storeAgent(warp.index), ++warp.storesIssued, copy.span);
@@ -120,9 +130,12 @@ void startStore(Warp &warp, unsigned lane, Copy copy) {
     std::copy_n(warp.block.shared.touch(copy.pieces[i].shared, kChunkBytes, access, warp.clock),
                 kChunkBytes, chunks[i].begin());
   const uint64_t work =
-      warp.block.defer([chunks = std::move(chunks), pieces = std::move(copy.pieces)] {
+      warp.block.defer([chunks = std::move(chunks), pieces = std::move(copy.pieces), adds] {
         for (size_t i = 0; i < chunks.size(); ++i)
-          std::copy_n(chunks[i].begin(), pieces[i].bytes, pieces[i].global);
+          if (adds)
+            addFloats(chunks[i].data(), pieces[i]);
+          else
+            std::copy_n(chunks[i].begin(), pieces[i].bytes, pieces[i].global);
       });
   warp.stores.push_back({lane, access.line, access.time, warp.storeGroups[lane] + 1, work});
 }
@@ -154,6 +167,34 @@ Action decodeCopy(Decoder &d) {
   };
 }
 
+Address decodeBox(Decoder &d) {
+  d.require({"tensor"}), d.require({"global"}), d.ignore({"tile"});
+  const unsigned rank = 1 + d.require({"1d", "2d", "3d", "4d", "5d"});
+  const Address global = d.address(Space::Global);
+  if (global.coordinates.size() != rank)
+    fail(Status::InvalidPtx, "expected {} coordinates", rank);
+  return global;
+}
+
+Action decodeReduce(Decoder &d) {
+  d.require({"shared::cta"}), d.require({"add"}), d.require({"bulk_group"});
+  const Address global = decodeBox(d), shared = d.address(Space::Shared);
+  return [=](Warp &warp, Mask lanes) {
+    warp.forEach(lanes, [&](unsigned lane) {
+      if (!readTensorMap(warp, global.of(warp, lane)).holdsF32)
+        fail(Status::NotSupported, "the emulator adds only boxes of f32");
+      startStore(warp, lane, planBox(warp, lane, global, shared.of(warp, lane), true), true);
+    });
+  };
+}
+
+Action decodePrefetch(Decoder &d) {
+  d.require({"L2"});
+  return [global = decodeBox(d)](Warp &warp, Mask lanes) {
+    warp.forEach(lanes, [&](unsigned lane) { planBox(warp, lane, global, 0, false); });
+  };
+}
+
 Action decodeCommit(Decoder &) {
   return [](Warp &warp, Mask lanes) {
     warp.forEach(lanes, [&](unsigned lane) { ++warp.storeGroups[lane]; });
@@ -180,6 +221,8 @@ Action decodeWait(Decoder &d) {
 
 const OpcodeTable kBulkCopyOpcodes = {
     {"cp.async.bulk", decodeCopy},
+    {"cp.reduce.async.bulk", decodeReduce},
+    {"cp.async.bulk.prefetch", decodePrefetch},
     {"cp.async.bulk.commit_group", decodeCommit},
     {"cp.async.bulk.wait_group", decodeWait},
 };

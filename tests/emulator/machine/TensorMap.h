@@ -12,6 +12,7 @@ struct TensorMap {
   uint32_t magic = kMagic;
   uint8_t rank = 0, elementBytes = 0;
   uint8_t span = 0; ///< Of the swizzle; 16 for none.
+  bool holdsF32 = false;
   uint64_t address = 0;
   std::array<uint64_t, kMaxRank> sizes{}, strides{}; ///< Innermost first. Strides are in bytes.
   std::array<uint16_t, kMaxRank> box{};              ///< The elements copied along each axis.

@@ -3,6 +3,7 @@
 #rows = #warp.layout<t 8 / 4, r 2, t 4 / 32>
 #columns = #warp.layout<r 2, t 4 / 1, r 16>
 !tile = !tile.of<[i:64 as #rows, j:128 as #columns], bf16>
+!sums = !tile.of<[i:64 as #rows, j:128 as #columns], f32>
 !plain = !warp.buffer<[i:64, j:128], bf16>
 !swizzled = !warp.buffer<[i:64, j:128], bf16, swizzle 128>
 !ring = !warp.ring<3 of !swizzled>
@@ -25,7 +26,7 @@ func.func @staging_stands_between_barriers(%a: bf16)
 }
 
 // CHECK-LABEL: .entry the_tensor_cores_need_a_fence_too(
-// CHECK: st.shared
+// CHECK-COUNT-8: stmatrix
 // CHECK: fence.proxy.async
 // CHECK: bar.sync
 func.func @the_tensor_cores_need_a_fence_too(%a: bf16)
@@ -67,6 +68,17 @@ func.func @sending(%map: !warp.tensor_map, %i: i32, %a: bf16)
   %x = tile.broadcast %a : bf16 -> !tile
   warp.send %x to %map[%i, %i] rows 1 via 1 panels of 128 : !tile
   warp.drain
+  return
+}
+
+// CHECK-LABEL: .entry adding_transposed(
+// CHECK-COUNT-64: st.shared.b32
+// CHECK: cp.reduce.async.bulk.tensor.2d.global.shared::cta.add
+// CHECK-NOT: cp.reduce
+func.func @adding_transposed(%map: !warp.tensor_map, %i: i32, %a: f32)
+    attributes {warp.threads = 128, warp.workers = 128} {
+  %x = tile.broadcast %a : f32 -> !sums
+  warp.send add transposed %x to %map[%i, %i] rows 1 via 8 panels of 64 : !sums
   return
 }
 }

@@ -1,0 +1,119 @@
+#include "compiler/analysis/Slices.h"
+#include "compiler/schedule/Interleave.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/schedule/Schedule.h"
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+#define GEN_PASS_DEF_OVERLAPPRODUCTS
+#include "compiler/schedule/Passes.h.inc"
+
+namespace {
+
+Operation *later(Operation *a, Operation *b) { return a->isBeforeInBlock(b) ? b : a; }
+
+Operation *waitOf(Operation *product) { return *product->user_begin(); }
+
+/// Moves `product` up to its operands, but no further than `earliest`. The ops that only make its
+/// buffers ready go with it.
+void startEarly(warp::MmaOp product, Operation *earliest) {
+  Block *body = product->getBlock();
+  auto follows = [&](Operation *op) {
+    return op->getBlock() == body && earliest->isBeforeInBlock(op) &&
+           (isa<warp::AcquireOp>(op) || (isScalarOnly(op) && isPure(op)));
+  };
+  SetVector<Operation *> movers;
+  for (Value operand : product->getOperands()) {
+    movers.insert_range(sliceOf(operand, follows));
+    for (Operation *user : operand.getUsers())
+      if (auto clear = dyn_cast<warp::ClearOp>(user); clear && movers.contains(operand.getDefiningOp())) {
+        movers.insert_range(sliceOf(clear.getRow(), follows));
+        movers.insert(clear);
+      }
+  }
+  movers.insert(product);
+
+  Operation *last = earliest;
+  for (Operation *op : movers)
+    for (Value input : inputsOf(op))
+      if (Operation *source = input.getDefiningOp();
+          source && source->getBlock() == body && !movers.contains(source))
+        last = later(last, source);
+  // What already stands before that place stays there.
+  for (Operation *op : movers)
+    if (last->isBeforeInBlock(op)) {
+      op->moveAfter(last);
+      last = op;
+    }
+}
+
+/// Moves each wait down to the first user of its own tiles, or of those of a later product.
+void waitLate(Block *body) {
+  const auto products = llvm::to_vector(body->getOps<warp::MmaOp>());
+  Operation *next = body->getTerminator();
+  for (warp::MmaOp product : llvm::reverse(products)) {
+    Operation *wait = waitOf(product);
+    for (Operation *user : wait->getUsers())
+      if (user = body->findAncestorOpInBlock(*user); user->isBeforeInBlock(next))
+        next = user;
+    wait->moveBefore(next);
+    next = wait;
+  }
+  for (auto release : llvm::to_vector(body->getOps<warp::ReleaseOp>())) {
+    Operation *last = release.getBuffer().getDefiningOp();
+    for (Operation *user : release.getBuffer().getUsers())
+      if (user != release)
+        last = later(last, body->findAncestorOpInBlock(isa<warp::MmaOp>(user) ? *waitOf(user) : *user));
+    release->moveAfter(last);
+  }
+  countRunningProducts(body);
+}
+
+void overlap(scf::ForOp loop, bool isEager) {
+  Block *body = loop.getBody();
+  // Nothing in this turn waits for a filler, so it can keep the tensor cores busy at any time.
+  SmallVector<warp::MmaOp> fillers, awaited;
+  for (auto product : body->getOps<warp::MmaOp>())
+    (llvm::all_of(waitOf(product)->getUsers(), llvm::IsaPred<scf::YieldOp>) ? fillers : awaited)
+        .push_back(product);
+  if (awaited.empty() || awaited.size() + fillers.size() < 2)
+    return;
+
+  for (auto [before, product] : llvm::zip(awaited, llvm::drop_begin(awaited)))
+    startEarly(product, before);
+  if (!fillers.empty()) {
+    // The last one covers whatever is done with the last result, if that does not feed it.
+    auto moveTo = [](warp::MmaOp filler, Operation *place) {
+      waitOf(filler)->moveBefore(filler->getBlock()->getTerminator());
+      if (filler->isBeforeInBlock(place))
+        filler->moveAfter(place);
+    };
+    for (warp::MmaOp filler : fillers)
+      startEarly(filler, *llvm::find_if(awaited, [&](warp::MmaOp it) {
+        return it == awaited.back() || !isa<warp::MmaOp, warp::AcquireOp, warp::ClearOp>(it->getNextNode());
+      }));
+    warp::MmaOp last = *std::ranges::max_element(
+        fillers, [](warp::MmaOp a, warp::MmaOp b) { return a->isBeforeInBlock(b); });
+    for (warp::MmaOp filler : fillers)
+      if (!isEager && filler != last)
+        moveTo(filler, last->getPrevNode());
+    moveTo(last, awaited.back());
+  }
+  waitLate(body);
+}
+
+struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
+  void runOnOperation() override {
+    getOperation().walk([](scf::ForOp loop) {
+      // A softmax may have to rescale its sums, so their products must have finished.
+      if (!contains<SpeculateOp>(loop))
+        overlap(loop, scheduleOf(loop).eager != 0);
+    });
+  }
+};
+
+} // namespace
+} // namespace attile

@@ -1,0 +1,172 @@
+#include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Slices.h"
+#include "compiler/schedule/GridAxes.h"
+#include "compiler/schedule/Passes.h"
+#include "compiler/transforms/DeadOps.h"
+#include "dialects/tile/Builder.h"
+
+using namespace mlir;
+using namespace attile::tile;
+
+namespace attile {
+
+#define GEN_PASS_DEF_SHARELINES
+#include "compiler/schedule/Passes.h.inc"
+
+namespace {
+
+using warp::SpreadOp;
+
+SetVector<Operation *> tilesOf(Value root) { return sliceOf(root, makesTile); }
+
+bool isCostly(Operation *op) {
+  using enum Function;
+  auto map = dyn_cast<MapOp>(op);
+  return isa<LoadOp>(op) || (map && (isTranscendental(map.getFunction()) ||
+                                     llvm::is_contained({FloorDiv, Mod}, map.getFunction())));
+}
+
+/// The tiles that are computed from the positions of some axes, and from scalars, alone.
+class Lines {
+public:
+  /// With `rows`, only those that are linear in the positions or depend on `column - row`.
+  Lines(warp::BlockOp block, AxisAttr columns, AxisAttr rows = {}) : hasRows(rows) {
+    block.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (auto positions = dyn_cast<PositionsOp>(op)) {
+        if (llvm::is_contained({rows, columns}, positions.getAxis()))
+          drifts[positions] = hasRows ? 1 : 0;
+      } else if (makesTile(op) && isa<MapOp, CastOp, LoadOp>(op) && isRepeatable(op, block)) {
+        visit(op);
+      }
+    });
+  }
+
+  /// The largest such tiles that cost more than a read of shared memory.
+  SmallVector<Value> roots() const {
+    SmallVector<Value> found;
+    for (auto [value, drift] : drifts) {
+      auto isLine = [&](Operation *user) {
+        return user->getNumResults() == 1 && drifts.contains(user->getResult(0));
+      };
+      if (drift == 0 && axesOf(value).size() == (hasRows ? 2 : 1) &&
+          !llvm::all_of(value.getUsers(), isLine) &&
+          ((hasRows && isa<FloatType>(elementOf(value))) || llvm::any_of(tilesOf(value), isCostly)))
+        found.push_back(value);
+    }
+    return found;
+  }
+
+private:
+  void visit(Operation *op) {
+    SmallVector<int64_t, 3> inputs;
+    for (Value input : op->getOperands()) {
+      if (!axesOf(input).empty() && !drifts.contains(input))
+        return;
+      inputs.push_back(drifts.lookup(input));
+    }
+    auto map = dyn_cast<MapOp>(op);
+    using enum Function;
+    if (map && llvm::is_contained({Add, Sub, Neg}, map.getFunction()))
+      drifts[map] = applyToIntegers(map.getFunction(), inputs.front(), inputs.back());
+    else if (llvm::all_of(inputs, [](int64_t drift) { return drift == 0; }))
+      drifts[op->getResult(0)] = 0;
+  }
+
+  bool hasRows;
+  /// How much a tile changes from one element to the next along a diagonal.
+  llvm::MapVector<Value, int64_t> drifts;
+};
+
+/// As early as their scalars allow, so that loads are under way during the product.
+tile::Builder earliestBuilder(Value root, const SetVector<Operation *> &tiles) {
+  Block *home = root.getParentBlock();
+  tile::Builder b(root.getLoc(), OpBuilder::atBlockBegin(home));
+  for (Operation *op : tiles)
+    for (Value input : op->getOperands())
+      if (Operation *source = input.getDefiningOp();
+          source && !makesTile(source) && source->getBlock() == home &&
+          !source->isBeforeInBlock(&*b.getInsertionPoint()))
+        b.setInsertionPointAfter(source);
+  return b;
+}
+
+/// `root`, computed by the lanes of each warp for its last row and enough columns, and then spread.
+Value spread(Value root, AxisAttr rows, AxisAttr columns) {
+  const SetVector<Operation *> tiles = tilesOf(root);
+  tile::Builder b = earliestBuilder(root, tiles);
+  auto named = [&](AxisAttr axis, StringRef suffix, int64_t size) {
+    return AxisAttr::get(b.getStringAttr(axis.getName().getValue() + suffix), size);
+  };
+  const bool isDiagonal = axesOf(root).size() == 2;
+  const int64_t length = columns.getSize() + (isDiagonal ? SpreadOp::kRows - 1 : 0);
+  AxisAttr warps = named(rows, ".warp", rows.getSize() / SpreadOp::kRows);
+  AxisAttr line =
+      named(columns, isDiagonal ? ".diagonal" : ".line", llvm::alignTo(length, warp::kWarpThreads));
+
+  IRMapping copies;
+  for (Operation *op : tiles) {
+    auto inputs = llvm::map_to_vector(op->getOperands(),
+                                      [&](Value it) { return copies.lookupOrDefault(it); });
+    Value copy;
+    if (auto positions = dyn_cast<PositionsOp>(op); positions && positions.getAxis() == rows)
+      copy = b.add(b.mul(b.positions(b.i64(0), warps), SpreadOp::kRows),
+                   b.add(inputs[0], SpreadOp::kRows - 1));
+    else if (positions)
+      copy = b.positions(inputs[0], line);
+    else if (auto map = dyn_cast<MapOp>(op))
+      copy = MapOp::create(b, map.getFunction(), inputs);
+    else if (isa<LoadOp>(op))
+      copy = LoadOp::create(b, inputs.front(), ArrayRef(inputs).drop_front());
+    else
+      copy = b.cast(inputs[0], elementOf(op->getResult(0)));
+    copies.map(op->getResult(0), copy);
+  }
+  Value whole = b.broadcast(copies.lookup(root), {warps, line});
+
+  // As late as its users allow, so that it takes no registers meanwhile.
+  Block *home = root.getParentBlock();
+  Operation *first = &home->back();
+  for (Operation *user : root.getUsers())
+    if (user = home->findAncestorOpInBlock(*user); user->isBeforeInBlock(first))
+      first = user;
+  b.setInsertionPoint(first);
+  return SpreadOp::create(b, root.getType(), whole);
+}
+
+void shareLines(warp::BlockOp block, AxisAttr rows, AxisAttr columns) {
+  for (Value root : Lines(block, columns, rows).roots())
+    root.replaceAllUsesWith(spread(root, rows, columns));
+  eraseDeadOps(block);
+
+  // Each thread would otherwise compute a quarter of all the columns.
+  auto meetsRows = [&](OpOperand &use) {
+    auto map = dyn_cast<MapOp>(use.getOwner());
+    return map && axesOf(map.getType()).size() == 2 && findAxis(map.getType(), rows.getName());
+  };
+  for (Value root : Lines(block, columns).roots())
+    if (llvm::any_of(root.getUses(), meetsRows))
+      root.replaceUsesWithIf(spread(root, rows, columns), meetsRows);
+  eraseDeadOps(block);
+}
+
+struct ShareLines : impl::ShareLinesBase<ShareLines> {
+  void runOnOperation() override {
+    getOperation().walk([](warp::BlockOp block) {
+      const GridSchedule schedule = scheduleOf(block);
+      const GridAxes axes(block);
+      SetVector<std::pair<AxisAttr, AxisAttr>> shapes;
+      for (const Product &product : schedule.cores ? axes.products() : ArrayRef<Product>()) {
+        Type type = MmaOp(product.op).getType();
+        AxisAttr rows = findAxis(type, product.rows), columns = findAxis(type, product.columns);
+        if (rows.getSize() == warp::kMmaRows * schedule.warpgroups &&
+            axes.precedes(product.rows, product.columns) && axes[product.columns].binder)
+          shapes.insert({rows, columns});
+      }
+      for (auto [rows, columns] : shapes)
+        shareLines(block, rows, columns);
+    });
+  }
+};
+
+} // namespace
+} // namespace attile
