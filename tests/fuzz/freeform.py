@@ -303,12 +303,14 @@ class Freeform(Draft):
             else:
                 term = self.reduce(axes, kind, depth, axis, function)
             update = f"+= {term}" if function == "sum" else f"= {function}imum({total}, {term})"
-            if self.chance(0.1):
+            if is_conditional := self.chance(0.1):
                 with self.scope(f"if {self.value([], 'bool', 0)}"):
                     self.emit(f"{total} {update}")
             else:
                 self.emit(f"{total} {update}")
-        return Value(total, start.bound + term.bound)
+        # In the model, a variable that no step has updated would still be a scalar.
+        spread = "".join(f" + 0 * {it.name}" for it in axes if axis.is_pinned or is_conditional)
+        return Value(total + spread, start.bound + term.bound)
 
     def scan(self, axes, kind, depth):
         start = self.value(axes, kind, 0).within(64)
