@@ -13,7 +13,7 @@ endforeach()
 file(CONFIGURE OUTPUT frontend/Library.inc CONTENT "@library_entries@" @ONLY)
 attile_component(frontend frontend frontend/syntax frontend/emit frontend/interpreter)
 
-foreach(stage analysis transforms schedule lowering backend)
+foreach(stage analysis transforms gradients schedule lowering backend)
   attile_component(${stage} ${stage})
 endforeach()
 attile_component(compiler .)

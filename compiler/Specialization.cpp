@@ -4,6 +4,7 @@
 #include "compiler/analysis/HostValues.h"
 #include "compiler/backend/Assembler.h"
 #include "compiler/backend/Codegen.h"
+#include "compiler/gradients/Gradients.h"
 #include "dialects/warp/Warp.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -48,6 +49,23 @@ public:
     if (Error error = source.emit(*ir.context, kernel, arguments).moveInto(ir.module))
       return error;
     return runStage(addCheckPasses);
+  }
+
+  /// At the stage `tile`.
+  Error derive(const Derivation &derivation, ArrayRef<Argument> arguments) {
+    const GradientRequest request = {derivation.wanted, arguments};
+    SmallVector<AddedParameter> added;
+    for (size_t position = arguments.size() - derivation.added.size();
+         const StringRef name : derivation.added) {
+      const auto *tensor = std::get_if<TensorArgument>(&arguments[position]);
+      added.push_back(
+          {name, position++, tensor ? typeOfArgument(*tensor, ir.context.get()) : Type()});
+    }
+    const LogicalResult derived =
+        derivation.pass == Derivation::Pass::Forward
+            ? deriveForward(ir.kernel(), request)
+            : deriveBackward(ir.kernel(), request, added, derivation.deterministic);
+    return failed(derived) || failed(verify(module())) ? takeErrors() : Error::success();
   }
 
   /// From the stage `tile`.
@@ -152,10 +170,13 @@ Specialization::Specialization(SourceModule source, OwnedModule checked)
 
 Expected<std::unique_ptr<Specialization>> Specialization::create(SourceModule source,
                                                                  const KernelSignature &kernel,
-                                                                 ArrayRef<Argument> arguments) {
+                                                                 ArrayRef<Argument> arguments, const Derivation &derivation) {
   Compilation compilation(source);
-  if (Error error = compilation.check(kernel, arguments))
+  if (Error error = compilation.check(kernel, arguments.drop_back(derivation.added.size())))
     return error;
+  if (derivation.pass != Derivation::Pass::None)
+    if (Error error = compilation.derive(derivation, arguments))
+      return error;
   return std::unique_ptr<Specialization>(
       new Specialization(std::move(source), compilation.release()));
 }
@@ -165,6 +186,11 @@ bool Specialization::accepts(ArrayRef<Argument> arguments) const {
 }
 
 bool Specialization::returnsTuple() const { return kernel()->hasAttr(kReturnsTupleAttr); }
+
+size_t Specialization::savedResults() const {
+  auto count = kernel()->getAttrOfType<IntegerAttr>(kSavedAttr);
+  return count ? count.getInt() : 0;
+}
 
 std::string Specialization::fingerprint() const {
   llvm::BLAKE3 hash;

@@ -20,11 +20,26 @@ struct OwnedModule {
   mlir::func::FuncOp kernel() const { return *module.get().getOps<mlir::func::FuncOp>().begin(); }
 };
 
+/// Which kernel to make of a source kernel: itself, or one of the two passes of its gradient.
+struct Derivation {
+  enum class Pass : uint8_t { None, Forward, Backward };
+
+  Pass pass = Pass::None;
+  /// The positions of the parameters whose gradients are wanted, in order.
+  std::vector<size_t> wanted;
+  /// The parameters that a backward pass has after the kernel's own.
+  std::vector<std::string> added;
+  bool deterministic = false;
+
+  bool operator==(const Derivation &) const = default;
+};
+
 class Specialization {
 public:
   /// Runs the front end and the checks. `kernel` is one of `source.kernels()`.
   static llvm::Expected<std::unique_ptr<Specialization>>
-  create(SourceModule source, const KernelSignature &kernel, llvm::ArrayRef<Argument> arguments);
+  create(SourceModule source, const KernelSignature &kernel, llvm::ArrayRef<Argument> arguments,
+         const Derivation &derivation = {});
 
   /// Whether `arguments`, which have the same `classOf` as those given to `create`, meet the
   /// guards.
@@ -34,6 +49,8 @@ public:
   mlir::func::FuncOp kernel() const { return checked.kernel(); }
   const SourceModule &source() const { return sourceModule; }
   bool returnsTuple() const;
+  /// How many of the results, the last ones, only a backward pass needs.
+  size_t savedResults() const;
 
   /// Hexadecimal digits that change with the IR, its places and the source lines there. With the
   /// schedule, the target and the compiler's build, they determine the program.

@@ -8,6 +8,9 @@
 
 namespace attile {
 
+/// On a plain store: its elements hold 0 already, so that storing 0 changes nothing.
+constexpr llvm::StringLiteral kOverZerosAttr = "tile.over_zeros";
+
 /// A `select` between floats and a constant, whose condition has a loop's axis.
 struct Mask {
   mlir::Value condition, kept;

@@ -35,6 +35,9 @@ struct KernelSignature {
   std::string classOf(llvm::ArrayRef<Argument> arguments) const;
 };
 
+/// The `tile.tensor` type that states the layout of `tensor`.
+mlir::Type typeOfArgument(const TensorArgument &tensor, mlir::MLIRContext *context);
+
 namespace frontend {
 struct Program;
 class Sources;

@@ -63,6 +63,12 @@ std::string KernelSignature::classOf(ArrayRef<Argument> arguments) const {
   return key;
 }
 
+Type typeOfArgument(const TensorArgument &tensor, MLIRContext *context) {
+  const Layout layout(tensor);
+  return tile::TensorType::get(context, std::ssize(tensor.shape), toMlirType(tensor.type, context),
+                               layout.unitDim, layout.aligned, layout.narrow);
+}
+
 namespace frontend {
 
 static Type tensorTypeOf(MLIRContext *context, const Parameter &parameter,
@@ -74,9 +80,7 @@ static Type tensorTypeOf(MLIRContext *context, const Parameter &parameter,
     fail(fmt::format("'{}' has {} dimensions, and a tensor has at most {}", parameter.name,
                      tensor.shape.size(), kMaxRank),
          "merge some dimensions", {parameter.position});
-  const Layout layout(tensor);
-  return tile::TensorType::get(context, std::ssize(tensor.shape), toMlirType(tensor.type, context),
-                               layout.unitDim, layout.aligned, layout.narrow);
+  return typeOfArgument(tensor, context);
 }
 
 std::vector<Object> declareParameters(func::FuncOp function, const Definition &kernel,

@@ -1,3 +1,6 @@
+#include "compiler/transforms/CheapenScores.h"
+
+#include "compiler/analysis/Scores.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/SoftmaxFusion.h"
@@ -53,22 +56,29 @@ Value cheapen(MapOp op, bool isRounded) {
 struct CheapenScores : impl::CheapenScoresBase<CheapenScores> {
   void runOnOperation() override {
     getOperation().walk([](OnlineSoftmaxOp softmax) {
-      auto isInLoop = [&](Operation *op) {
-        return op->getBlock() == softmax->getBlock() && !isa<MmaOp>(op);
-      };
-      for (Operation *op : sliceOf(softmax.getScores(), isInLoop)) {
-        auto map = dyn_cast<MapOp>(op);
-        if (!map || !makesTile(map) || !elementOf(map.getType()).isF32())
-          continue;
-        // Sharers come with 16-bit products, whose own rounding is far coarser than a rough `tanh`.
-        if (Value cheaper = cheapen(map, softmax->hasAttr(kSharersAttr))) {
-          map.replaceAllUsesWith(cheaper);
-          map.erase();
-        }
-      }
+      // Scores that a backward pass repeats were cheapened before it was derived. Sharers come with
+      // 16-bit products.
+      if (!statisticsOf(softmax))
+        cheapenScores(softmax, softmax->hasAttr(kSharersAttr));
     });
   }
 };
 
 } // namespace
+
+void cheapenScores(OnlineSoftmaxOp softmax, bool isRounded) {
+  auto isInLoop = [&](Operation *op) {
+    return op->getBlock() == softmax->getBlock() && !isa<MmaOp>(op);
+  };
+  for (Operation *op : sliceOf(softmax.getScores(), isInLoop)) {
+    auto map = dyn_cast<MapOp>(op);
+    if (!map || !makesTile(map) || !elementOf(map.getType()).isF32())
+      continue;
+    if (Value cheaper = cheapen(map, isRounded)) {
+      map.replaceAllUsesWith(cheaper);
+      map.erase();
+    }
+  }
+}
+
 } // namespace attile

@@ -1,6 +1,7 @@
 #include "compiler/transforms/SoftmaxFusion.h"
 
 #include "compiler/analysis/Loops.h"
+#include "compiler/analysis/Scores.h"
 
 #include <cfloat>
 #include <numbers>
@@ -13,50 +14,21 @@ namespace attile {
 /// Up to here, one FMA gives an exponent exactly enough. Past it, a row subtracts a base first.
 constexpr float kLargestShift = 4096;
 
-static bool isFraction(Value scale) {
-  if (std::optional<float> constant = floatOf(scale))
-    return axesOf(scale).empty() && tile::isFraction(*constant);
-  auto argument = dyn_cast<BlockArgument>(scale);
-  auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
-  return kernel && kernel.getArgAttr(argument.getArgNumber(), kFractionAttr);
-}
-
 /// If the scores are a product by a fraction, then only masked, removes the product and gives the
 /// fraction, which can join the exponent's FMA for free.
 static Value takeScale(OnlineSoftmaxOp softmax) {
-  SetVector<Value> chain;
-  DenseSet<Operation *> links = {softmax};
-  MapOp product;
-  chain.insert(softmax.getScores());
-  for (size_t next = 0; next < chain.size(); ++next) {
-    Value value = chain[next];
-    auto map = value.getDefiningOp<MapOp>();
-    if (floatOf(value) == -INFINITY)
-      continue;
-    if (auto branch = value.getDefiningOp<scf::IfOp>(); branch && branch.getNumResults() == 1) {
-      for (scf::YieldOp yield : {branch.thenYield(), branch.elseYield()}) {
-        links.insert(yield);
-        chain.insert(yield.getOperand(0));
-      }
-    } else if (map && map.getFunction() == Function::Select) {
-      links.insert(map);
-      chain.insert_range(map.getInputs().drop_front());
-    } else if (map && map.getFunction() == Function::Mul && !product) {
-      product = map;
-    } else {
+  std::optional<ScaledScores> scaled = findScale(softmax);
+  // A backward pass has already settled on the units of `base`.
+  if (StatisticsOp statistics = statisticsOf(softmax)) {
+    if (!statistics.getScale())
       return {};
-    }
+    if (!scaled)
+      emitError(softmax.getLoc(), "internal error: the scale of this softmax has been lost");
   }
-  for (Value value : chain)
-    if (!floatOf(value) &&
-        !llvm::all_of(value.getUsers(), [&](Operation *user) { return links.contains(user); }))
-      return {};
-  for (const int side : {0, 1})
-    if (Value scale = product ? product.getInputs()[side] : Value(); scale && isFraction(scale)) {
-      product.replaceAllUsesWith(product.getInputs()[1 - side]);
-      return scale;
-    }
-  return {};
+  if (!scaled)
+    return {};
+  scaled->product.replaceAllUsesWith(scaled->unscaled);
+  return scaled->scale;
 }
 
 SoftmaxFusion::SoftmaxFusion(OnlineSoftmaxOp softmax, Form form)
@@ -181,6 +153,12 @@ void SoftmaxFusion::finish(Value divisor, Value total) {
     Value rest = b.add(b.sub(resultOf(state.shift), form.headroom),
                        b.map(Function::Log2, {b.mul(total, std::exp2(form.headroom))}));
     lse = b.map(Function::Fma, {resultOf(state.base), scale, b.mul(rest, std::numbers::ln2)});
+    if (StatisticsOp statistics = statisticsOf(softmax)) {
+      Value isEmpty = b.eq(total, 0.F);
+      statistics.replaceAllUsesWith(
+          ValueRange{b.select(isEmpty, 0.F, resultOf(state.base)), b.select(isEmpty, 0.F, rest)});
+      statistics.erase();
+    }
   }
   for (OpOperand &use : llvm::make_early_inc_range(softmax.getLse().getUses())) {
     if (lse)

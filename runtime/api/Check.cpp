@@ -27,7 +27,7 @@ public:
 
   void evaluate(Kernel::State &kernel, bool exactIntermediates) {
     const Call call = kernel.bind({inputs});
-    run = runOnCpu(*kernel.variantFor(call.arguments())->specialization, call, {},
+    run = runOnCpu(*kernel.variantFor(call.arguments(), /*deterministic=*/false)->specialization, call, {},
                    {kReferenceTileSize, exactIntermediates, Sampling()});
   }
 
@@ -45,7 +45,7 @@ private:
 CheckReport Kernel::check(Inputs inputs, const CallOptions &options) const {
   const Call call = state->bind(inputs);
   // Bad arguments must be refused before they are copied.
-  state->variantFor(call.arguments());
+  state->variantFor(call.arguments(), options.deterministic);
   Gpu *gpu = call.place(options.device);
   ReferenceRun exact(call, options.stream), rounded(call, options.stream);
 
@@ -63,8 +63,14 @@ CheckReport Kernel::check(Inputs inputs, const CallOptions &options) const {
     report.passed &= comparison.passed;
   };
   const Evaluation &first = exact.run.evaluation, &second = rounded.run.evaluation;
-  for (size_t index = 0; index < report.outputs.size(); ++index)
-    add(fmt::format("result{}", index), report.outputs[index].view,
+  auto nameOfResult = [&](size_t index) {
+    return state->derivation.pass == Derivation::Pass::Backward
+               ? "grad_" + state->parameters[state->derivation.wanted[index]].name
+               : fmt::format("result{}", index);
+  };
+  // What is saved depends on the schedule.
+  for (size_t index = 0; index < report.outputs.size() && !report.outputs[index].isSaved; ++index)
+    add(nameOfResult(index), report.outputs[index].view,
         {exact.run.outputs[index].view, rounded.run.outputs[index].view,
          first.determinedResults[index], second.determinedResults[index]});
   for (size_t index = 0; index < call.size(); ++index)

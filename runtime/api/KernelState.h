@@ -10,18 +10,25 @@ namespace attile {
 
 class Kernel::State {
 public:
-  State(SourceModule source, const KernelSignature &signature);
+  /// `original` is one of `source.kernels()`.
+  State(SourceModule source, const KernelSignature &original, Derivation derivation = {});
 
   runtime::Call bind(Inputs inputs) const { return {signature.name, parameters, inputs}; }
   std::vector<Output> run(const runtime::Call &call, const CallOptions &options,
                           bool &returnsTuple);
 
   /// Runs the front end, unless an earlier variant serves these arguments.
-  std::shared_ptr<const runtime::Variant> variantFor(llvm::ArrayRef<Argument> arguments);
+  std::shared_ptr<const runtime::Variant> variantFor(llvm::ArrayRef<Argument> arguments,
+                                                     bool deterministic);
 
-  /// Keeps `signature` alive.
+  /// The same state for the same request, so that derived kernels keep their caches.
+  std::shared_ptr<State> derive(Derivation wanted);
+
+  /// Keeps `original` alive.
   const SourceModule source;
-  const KernelSignature &signature;
+  const KernelSignature &original;
+  const Derivation derivation;
+  const KernelSignature signature;
   const std::vector<ParameterInfo> parameters;
 
 private:
@@ -31,7 +38,11 @@ private:
   struct PlannedCall : runtime::Launcher {
     using Launcher::Launcher;
     bool returnsTuple = false;
+    size_t savedResults = 0;
   };
+
+  std::mutex derivedMutex;
+  std::vector<std::shared_ptr<State>> derived;
 
   std::mutex variantsMutex;
   /// The most recently used come first.

@@ -63,7 +63,7 @@ Timing runtime::timeCalls(Gpu *gpu, const CallOptions &options, double seconds,
   auto repeat = [&](int64_t times) {
     for (; times > 0; --times) {
       allocator.rewind();
-      call({timer.stream(), &allocator, options.device, options.schedule});
+      call({timer.stream(), &allocator, options.device, options.schedule, options.deterministic});
     }
   };
   repeat(1);

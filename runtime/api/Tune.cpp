@@ -82,7 +82,7 @@ TuneReport Kernel::tune(Inputs inputs, const CallOptions &callOptions,
   if (!gpu)
     fail("tuning needs a GPU, and this call runs on the CPU evaluator, which has no schedules");
 
-  const auto variant = state->variantFor(arguments);
+  const auto variant = state->variantFor(arguments, callOptions.deterministic);
   const Destination destination(*gpu);
   const Target &target = destination.target;
   const Variant::Decision start = variant->decide(arguments, destination, callOptions.schedule);

@@ -1,4 +1,5 @@
 // Branches, loops, and the softmaxes that span a loop.
+#include "compiler/analysis/Scores.h"
 #include "runtime/evaluator/Interpreter.h"
 #include "runtime/evaluator/Memory.h"
 
@@ -107,7 +108,7 @@ LogicalResult Interpreter::gatherStatistics(ForOp loop) {
   using enum Function;
   // A finite `top` keeps `-inf - top` from being NaN.
   for (auto softmax : loop.getOps<OnlineSoftmaxOp>())
-    statistics[softmax] = {Array(-FLT_MAX), Array(0.F)};
+    statistics[softmax] = {Array(-FLT_MAX), Array(0.F), Array(-FLT_MAX)};
   const llvm::SaveAndRestore quiet(hasEffects, false);
   return forEachStep(loop, [&] {
     for (Operation *op : call.scoreOps.at(loop))
@@ -117,12 +118,18 @@ LogicalResult Interpreter::gatherStatistics(ForOp loop) {
       const Array scores = get(softmax.getScores());
       const Shape rows = shapeOf(axesOf(softmax.getLse()));
       StringAttr axis = softmax.getAxisAttr();
-      auto &[top, total] = statistics[softmax];
+      auto &[top, total, unscaledTop] = statistics[softmax];
       const Array higher = map(Max, {top, reduce(Max, scores, axis, rows, -INFINITY)}, rows);
       const Array earlier = map(Mul, {total, expOfDifference(top, higher, rows)}, rows);
       const Array weights = expOfDifference(scores, higher, scores.shape());
       total = map(Add, {earlier, reduce(Add, weights, axis, rows, 0.F)}, rows);
       top = higher;
+      if (StatisticsOp wanted = statisticsOf(softmax); wanted && wanted.getScale()) {
+        const Shape &shape = scores.shape();
+        const Array isMasked = map(Eq, {scores, Array(-INFINITY)}, shape);
+        const Array kept = map(Select, {isMasked, scores, get(findScale(softmax)->unscaled)}, shape);
+        unscaledTop = map(Max, {unscaledTop, reduce(Max, kept, axis, rows, -INFINITY)}, rows);
+      }
     }
     return success();
   });
@@ -137,6 +144,17 @@ LogicalResult Interpreter::execute(OnlineSoftmaxOp op) {
   bind(op.getLse(), map(Add, {row.top, map(Log, row.total, rows)}, rows));
   // Both passes' exponentials.
   work += 12 * scores.size();
+  return success();
+}
+
+LogicalResult Interpreter::execute(StatisticsOp op) {
+  using enum Function;
+  const Statistics &row = statistics.at(softmaxOf(op));
+  const Shape rows = shapeOf(axesOf(op.getLse()));
+  const Array zero(0.F), isEmpty = map(Eq, {row.total, zero}, rows);
+  const Array &top = op.getScale() ? row.unscaledTop : row.top;
+  bind(op.getBase(), map(Select, {isEmpty, zero, top}, rows));
+  bind(op.getRest(), map(Select, {isEmpty, zero, map(Log2, row.total, rows)}, rows));
   return success();
 }
 

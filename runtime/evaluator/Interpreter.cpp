@@ -80,7 +80,7 @@ static bool needsWrapping(Operation *op) {
 
 LogicalResult Interpreter::execute(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<AllocOp, StoreOp, AssertOp, OnlineSoftmaxOp, SpeculateOp, scf::IfOp, GridOp>(
+      .Case<AllocOp, StoreOp, AssertOp, OnlineSoftmaxOp, StatisticsOp, SpeculateOp, scf::IfOp, GridOp>(
           [&](auto typed) { return execute(typed); })
       .Case<ForOp, scf::ForOp>([&](auto loop) { return runLoop(loop); })
       .Case([](GuardOp) { return success(); })

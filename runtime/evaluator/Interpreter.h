@@ -1,6 +1,7 @@
 // Runs ops one after another on one thread. A copy of an interpreter continues on another.
 #pragma once
 
+#include "dialects/tile/StatisticsOp.h"
 #include "runtime/evaluator/Array.h"
 #include "runtime/evaluator/Call.h"
 
@@ -66,6 +67,7 @@ private:
   mlir::LogicalResult runLoop(mlir::LoopLikeOpInterface loop);
   mlir::LogicalResult gatherStatistics(tile::ForOp loop);
   mlir::LogicalResult execute(tile::OnlineSoftmaxOp op);
+  mlir::LogicalResult execute(tile::StatisticsOp op);
   mlir::LogicalResult execute(tile::SpeculateOp op);
   mlir::LogicalResult execute(mlir::scf::IfOp op);
 
@@ -80,6 +82,8 @@ private:
   /// Of a softmax, for each row over the whole loop: its weights are `exp(s - top) / total`.
   struct Statistics {
     Array top, total;
+    /// `top` before the scale that a `tile.statistics` names.
+    Array unscaledTop;
     /// `total`, which is at least 1 unless the row is empty.
     Array divisor() const;
   };

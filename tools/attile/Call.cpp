@@ -8,6 +8,12 @@
 namespace attile::cli {
 namespace {
 
+constexpr std::string_view kIncoming = "grad_result";
+
+bool isFloat(DLDataType type) {
+  return type.code != kDLInt && type.code != kDLUInt && type.code != kDLBool;
+}
+
 void addSharedFlags(CLI::App &command, CallFlags &flags) {
   command.add_option("kernel", flags.kernel, "A path or a library name, such as attention:causal")
       ->type_name("FILE[:KERNEL]")
@@ -20,6 +26,7 @@ void addSharedFlags(CLI::App &command, CallFlags &flags) {
       ->type_name("FILE");
   command.add_option("--schedule", flags.schedule, "Override the schedule, as in j=64,stages=3");
   command.add_flag("--deterministic", flags.deterministic, "Give the same bits on every run");
+  command.add_flag("--grad", flags.grad, "The backward pass, for every tensor of floats");
 }
 
 bool binds(std::span<const Binding> bindings, std::string_view name) {
@@ -63,7 +70,7 @@ void CallFlags::addForInspecting(CLI::App &command) {
 
 Call::Call(const CallFlags &flags, Tensors tensors)
     : tensors(tensors), arch(flags.arch), bindings(parseBindings(flags.bindings)),
-      callee(loadKernel(flags.kernel)) {
+      source(loadKernel(flags.kernel)), callee(source) {
   callOptions.schedule = flags.schedule;
   callOptions.deterministic = flags.deterministic;
   chooseDevice(flags.device);
@@ -75,7 +82,51 @@ Call::Call(const CallFlags &flags, Tensors tensors)
           arguments.push_back({parameter.name, upload(*view)});
   }
   for (const Binding &binding : bindings)
-    arguments.push_back({binding.name, inputFor(binding, flags.seed)});
+    if (!flags.grad || !binding.name.starts_with(kIncoming))
+      arguments.push_back({binding.name, inputFor(binding, flags.seed)});
+  originalCount = arguments.size();
+  if (flags.grad)
+    differentiate(flags.seed);
+}
+
+void Call::differentiate(uint64_t seed) {
+  for (const ParameterInfo &parameter : source.parameters()) {
+    const auto given = std::ranges::find(arguments, parameter.name, &NamedInput::name);
+    const auto *view = given == arguments.end() ? nullptr : std::get_if<DLTensor>(&given->value);
+    if (view && isFloat(view->dtype))
+      floatTensors.push_back(parameter.name);
+  }
+  if (floatTensors.empty())
+    throw Error("--grad needs an argument that is a tensor of floats");
+
+  const Kernel saving = source.forward(floatTensors);
+  size_t results = 0;
+  for (OutputInfo &output : saving.describe(inputs())) {
+    forwardTypes.push_back({output.type, std::move(output.shape)});
+    results += !output.isSaved;
+  }
+  if (tensors == Tensors::Filled)
+    forward = saving(inputs(), {.device = callOptions.device,
+                                .deterministic = callOptions.deterministic});
+  callee = saving.backward(results, forwardTypes.size() - results);
+
+  const auto added = callee.parameters().last(forwardTypes.size());
+  for (size_t index = results; index < forwardTypes.size(); ++index)
+    arguments.push_back({added[index - results].name, forward.empty()
+                                                          ? forwardTypes[index].view(nullptr, memory)
+                                                          : forward[index].view});
+  const size_t beforeIncoming = arguments.size();
+  for (const ParameterInfo &parameter : added.last(results))
+    if (auto view = file && !binds(bindings, parameter.name) ? file->find(parameter.name)
+                                                             : std::nullopt)
+      arguments.push_back({parameter.name, upload(*view)});
+  for (const Binding &binding : bindings)
+    if (binding.name.starts_with(kIncoming))
+      arguments.push_back({binding.name, inputFor(binding, seed)});
+  if (arguments.size() == beforeIncoming && results > 0 && isFloat(forwardTypes.front().element)) {
+    const std::string &name = added.last(results).front().name;
+    arguments.push_back({name, tensorFor(name, forwardTypes.front(), seed)});
+  }
 }
 
 void Call::chooseDevice(const std::string &name) {
@@ -104,11 +155,13 @@ Input Call::inputFor(const Binding &binding, uint64_t seed) {
     return upload(owned.emplace_back(Tensor::copyOf(type.view(list->data()))).view());
   }
   const auto *type = std::get_if<TensorType>(&binding.value);
-  if (!type)
-    return std::get<Input>(binding.value);
+  return type ? tensorFor(binding.name, *type, seed) : std::get<Input>(binding.value);
+}
+
+DLTensor Call::tensorFor(const std::string &name, const TensorType &type, uint64_t seed) {
   if (tensors != Tensors::Filled)
-    return type->view(nullptr, memory);
-  Tensor random = normalTensor(*type, seed ^ llvm::xxh3_64bits(binding.name));
+    return type.view(nullptr, memory);
+  Tensor random = normalTensor(type, seed ^ llvm::xxh3_64bits(name));
   if (memory.device_type != kDLCPU)
     return upload(random.view());
   return owned.emplace_back(std::move(random)).view();

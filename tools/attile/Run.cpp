@@ -28,17 +28,28 @@ void run(const RunFlags &flags) {
     report = call.kernel().check(call.inputs(), call.options());
   else
     report.outputs = call.kernel()(call.inputs(), call.options());
+  if (flags.check && flags.grad) {
+    const CheckReport own = call.original().check(
+        call.originalInputs(), {.device = call.options().device, .deterministic = flags.deterministic});
+    report.comparisons.insert(report.comparisons.begin(), own.comparisons.begin(),
+                              own.comparisons.end());
+    report.passed &= own.passed;
+  }
   synchronize(call.device());
 
-  fmt::print("ran {} on {}\n", call.kernel().name(), call.deviceName());
+  fmt::print("ran {} on {}\n", call.original().name(), call.deviceName());
   std::vector<Tensor> copies;
   std::vector<std::pair<std::string, DLTensor>> results;
-  for (const Output &output : report.outputs) {
+  auto show = [&](const std::string &name, const Output &output) {
     const DLTensor &view = copies.emplace_back(Tensor::copyOf(output.view)).view();
-    const std::string name = fmt::format("result{}", results.size());
     fmt::print("{}: {} = {}\n", name, TensorType::of(view).str(), preview(view));
     results.emplace_back(name, view);
-  }
+  };
+  for (const Output &output : flags.grad ? call.forwardOutputs() : report.outputs)
+    if (!output.isSaved)
+      show(fmt::format("result{}", results.size()), output);
+  for (size_t index = 0; index < call.wanted().size(); ++index)
+    show("grad_" + call.wanted()[index], report.outputs[index]);
 
   std::ranges::for_each(report.comparisons, printComparison);
   if (!report.passed)

@@ -41,6 +41,15 @@ struct Output {
   int parameter = -1;
   /// If the kernel returned one new tensor twice: the output that owns it. Otherwise -1.
   int earlier = -1;
+  /// Whether a `Kernel::forward` returns it only for the backward pass. Such outputs come last.
+  bool isSaved = false;
+};
+
+/// What a call would return.
+struct OutputInfo {
+  DLDataType type;
+  std::vector<int64_t> shape;
+  bool isSaved = false;
 };
 
 enum class Device : uint8_t {
@@ -161,7 +170,7 @@ struct TuneReport {
 
 /// How one tensor that a call wrote differs from the evaluator's.
 struct Comparison {
-  /// "result0", "result1", ..., or the name of an argument that the kernel stores to.
+  /// "result0", "result1", ..., "grad_NAME", or the name of an argument that the kernel stores to.
   std::string name;
   int64_t elements = 0, compared = 0, wrong = 0;
   /// The largest difference, and the root mean square difference over that of the reference.
@@ -197,6 +206,17 @@ public:
   /// tuple, as opposed to one tensor or nothing.
   std::vector<Output> operator()(Inputs inputs, const CallOptions &options = {},
                                  bool *returnsTuple = nullptr) const;
+
+  /// The types and shapes of a call's outputs. Tensors are only descriptions, and nothing runs.
+  std::vector<OutputInfo> describe(Inputs inputs) const;
+
+  /// The forward pass of the gradients of the parameters named in `wanted`, which must get float
+  /// tensors: a kernel that also returns what its backward pass reads.
+  Kernel forward(std::span<const std::string> wanted) const;
+  /// Of a `forward` kernel that gave so many outputs of each kind. It takes that call's arguments,
+  /// then `saved0`, ..., then `grad_result0`, ..., which are `None`, meaning zero, by default. It
+  /// returns the wanted gradients in the order of the parameters.
+  Kernel backward(size_t results, size_t saved) const;
 
   /// Makes one call, waits for it, and compares all that it wrote with the evaluator's results.
   CheckReport check(Inputs inputs, const CallOptions &options = {}) const;

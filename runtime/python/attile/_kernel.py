@@ -2,11 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import torch
 
-from attile import _native
+from attile import _autograd, _native
 
 Device = Literal["auto", "cpu", "cuda", "emulator"]
 Stage = Literal["tile", "fused", "warp", "llvm", "ptx", "sass"]
@@ -40,6 +40,23 @@ class Loaded:
 
     def locate(self, message: str) -> str:
         return message
+
+
+@dataclass
+class Derived:
+    """The origin of a pass of another kernel's gradient."""
+
+    name: str
+    doc: str
+    handle: "_native.Handle"
+    source: Origin
+    definition: object = None
+
+    def load(self) -> "_native.Handle":
+        return self.handle
+
+    def locate(self, message: str) -> str:
+        return self.source.locate(message)
 
 
 class Explanation(NamedTuple):
@@ -86,17 +103,20 @@ class Kernel(_native.Kernel):
         origin: Origin,
         *,
         schedule: str = "",
+        backward_schedule: str = "",
         device: Device = "auto",
         deterministic: bool = False,
     ) -> None:
         self._origin, self._schedule, self._device = origin, schedule, device
-        self._deterministic = deterministic
+        self._backward_schedule, self._deterministic = backward_schedule, deterministic
+        self._passes: dict[tuple[object, ...], Kernel] = {}
         self.__name__, self.__doc__ = origin.name, origin.doc
 
     def with_options(
         self,
         *,
         schedule: str | None = None,
+        backward_schedule: str | None = None,
         device: Device | None = None,
         deterministic: bool | None = None,
     ) -> "Kernel":
@@ -104,9 +124,34 @@ class Kernel(_native.Kernel):
         return Kernel(
             self._origin,
             schedule=self._schedule if schedule is None else schedule,
+            backward_schedule=(
+                self._backward_schedule if backward_schedule is None else backward_schedule
+            ),
             device=self._device if device is None else device,
             deterministic=self._deterministic if deterministic is None else deterministic,
         )
+
+    def forward(self, *wanted: str) -> "Kernel":
+        """The forward pass of the gradients of these parameters, as autograd runs it."""
+        if wanted not in self._passes:
+            self._passes[wanted] = self._derived("", self._forward(*wanted), self._schedule)
+        return self._passes[wanted]
+
+    def call_saving(self, /, *args: object, **kwargs: object) -> tuple[Any, tuple[Any, ...]]:
+        """Calls a forward pass. Returns the kernel's results, and the tensors that it saves."""
+        outputs, saved, is_tuple = self._call_saving(*args, **kwargs)
+        results = outputs[: len(outputs) - saved]
+        return results if is_tuple else next(iter(results), None), outputs[len(results) :]
+
+    def backward(self, results: int, saved: int) -> "Kernel":
+        """The backward pass of a forward pass with so many results and saved tensors.
+
+        It takes the kernel's arguments, the saved tensors, and a gradient or None for each result.
+        """
+        if (results, saved) not in self._passes:
+            handle = self._backward(results, saved)
+            self._passes[results, saved] = self._derived("_backward", handle, self._backward_schedule)
+        return self._passes[results, saved]
 
     def ir(self, /, *args: object, stage: Stage = "tile", arch: str = "", **kwargs: object) -> str:
         """The text of one stage of the compilation for these arguments. Needs no GPU."""
@@ -136,6 +181,18 @@ class Kernel(_native.Kernel):
 
     def __deepcopy__(self, memo: object) -> "Kernel":
         return self
+
+    def _derived(self, suffix: str, handle: "_native.Handle", schedule: str) -> "Kernel":
+        return Kernel(
+            Derived(self.__name__ + suffix, self._origin.doc, handle, self._origin),
+            schedule=schedule,
+            backward_schedule=self._backward_schedule,
+            device=self._device,
+            deterministic=self._deterministic,
+        )
+
+    def _record(self, args: tuple[object, ...], kwargs: dict[str, object] | None) -> Any:
+        return _autograd.record(self, args, kwargs or {})
 
     def _load(self) -> "_native.Handle":
         return self._origin.load()

@@ -4,8 +4,8 @@
 
 namespace attile::python {
 
-Arguments::Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords, Purpose purpose)
-    : kernel(kernel), tuple(tuple), keywords(keywords), purpose(purpose) {
+Arguments::Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords)
+    : kernel(kernel), tuple(tuple), keywords(keywords) {
   const std::span<const ParameterInfo> parameters = kernel.parameters();
   positional.resize(PyTuple_Size(tuple));
   // The runtime refuses surplus arguments, whatever they are.
@@ -54,9 +54,7 @@ Input Arguments::convert(PyObject *object, std::string_view name) {
 
 DLTensor Arguments::convertTensor(PyObject *tensor, std::string_view name) {
   const Torch &torch = Torch::get();
-  if (purpose == Purpose::Run && torch.needsGradient(tensor))
-    throw Error(describe(name) + " requires a gradient, which Attile does not compute; call the "
-                                 "kernel under torch.no_grad(), or detach() the tensor");
+  anyNeedsGradient = anyNeedsGradient || torch.needsGradient(tensor);
   if (torch.isNegated(tensor))
     throw Error(describe(name) + " is a lazily negated view; pass its resolve_neg()");
   const DLTensor view = torch.viewOf(tensor);

@@ -10,12 +10,12 @@ namespace attile::python {
 /// Borrows everything that it is made from.
 class Arguments {
 public:
-  enum class Purpose : uint8_t { Run, Inspect };
-
   /// `keywords` may be null.
-  Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords, Purpose purpose);
+  Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords);
 
   Inputs inputs() const { return {positional, named}; }
+  /// Whether autograd would record the call.
+  bool needsGradient() const { return anyNeedsGradient; }
   /// PyTorch's current stream on the tensors' device.
   Stream stream() const;
   /// A tuple, a tensor or None, as the kernel's source returned.
@@ -28,10 +28,10 @@ private:
 
   const Kernel &kernel;
   PyObject *tuple, *keywords;
-  Purpose purpose;
   std::vector<Input> positional;
   std::vector<NamedInput> named;
   DLDevice device = kCpu;
+  bool anyNeedsGradient = false;
 };
 
 } // namespace attile::python

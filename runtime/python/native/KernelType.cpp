@@ -101,11 +101,52 @@ CallOptions optionsOf(PyObject *self, const Arguments &arguments) {
 PyObject *call(PyObject *self, PyObject *tuple, PyObject *keywords) {
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
-    const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Run);
+    const Arguments arguments(kernel, tuple, keywords);
+    if (arguments.needsGradient())
+      return own(PyObject_CallMethod(self, "_record", "OO", tuple, keywords ? keywords : Py_None));
     const CallOptions options = optionsOf(self, arguments);
     bool isTuple = false;
     auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });
     return arguments.results(std::move(outputs), isTuple);
+  });
+}
+
+/// Calls a forward pass. Gives all its outputs, how many of them are saved, and whether the others
+/// form a tuple.
+PyObject *callSaving(PyObject *self, PyObject *tuple, PyObject *keywords) {
+  return guardedOn(self, [&] {
+    const Kernel &kernel = kernelOf(self);
+    const Arguments arguments(kernel, tuple, keywords);
+    const CallOptions options = optionsOf(self, arguments);
+    bool isTuple = false;
+    auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });
+    const Py_ssize_t saved = std::ranges::count_if(outputs, &Output::isSaved);
+    return own(Py_BuildValue("OnO", arguments.results(std::move(outputs), true).get(), saved,
+                             isTuple ? Py_True : Py_False));
+  });
+}
+
+/// Takes the names of parameters.
+PyObject *forward(PyObject *self, PyObject *names) {
+  return guardedOn(self, [&] {
+    std::vector<std::string> wanted;
+    for (Py_ssize_t index = 0; index < PyTuple_Size(names); ++index)
+      wanted.emplace_back(textOf(PyTuple_GetItem(names, index)));
+    return makeHandle(kernelOf(self).forward(wanted));
+  });
+}
+
+/// Takes `(results, saved)`.
+PyObject *backward(PyObject *self, PyObject *parameters) {
+  Py_ssize_t results = 0, saved = 0;
+  if (!PyArg_ParseTuple(parameters, "nn", &results, &saved))
+    return nullptr;
+  return guardedOn(self, [&] { return makeHandle(kernelOf(self).backward(results, saved)); });
+}
+
+PyObject *parameterNames(PyObject *self, PyObject *) {
+  return guardedOn(self, [&] {
+    return tupleOf(kernelOf(self).parameters(), [](auto &it) { return toPython(it.name); });
   });
 }
 
@@ -119,7 +160,7 @@ PyObject *inspecting(PyObject *self, PyObject *parameters, Inspect inspect) {
     return nullptr;
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
-    const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Inspect);
+    const Arguments arguments(kernel, tuple, keywords);
     const InspectOptions options = {.arch = arch,
                                     .schedule = stateOf(self).schedule,
                                     .readsTensors = true,
@@ -174,7 +215,7 @@ PyObject *tune(PyObject *self, PyObject *parameters) {
     return nullptr;
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
-    const Arguments arguments(kernel, tuple, keywords, Arguments::Purpose::Inspect);
+    const Arguments arguments(kernel, tuple, keywords);
     const CallOptions options = optionsOf(self, arguments);
     const TuneReport report = withoutGil([&] {
       return kernel.tune(arguments.inputs(), options, {seconds, progress != 0, checkSignals});
@@ -193,6 +234,10 @@ Reference makeKernelType() {
                                   {"_html", html, METH_VARARGS, nullptr},
                                   {"_explain", explain, METH_VARARGS, nullptr},
                                   {"_tune", tune, METH_VARARGS, nullptr},
+                                  {"_call_saving", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callSaving)), METH_VARARGS | METH_KEYWORDS, nullptr},
+                                  {"_forward", forward, METH_VARARGS, nullptr},
+                                  {"_backward", backward, METH_VARARGS, nullptr},
+                                  {"_parameter_names", parameterNames, METH_NOARGS, nullptr},
                                   {}};
   static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(create)},
                                 {Py_tp_dealloc, reinterpret_cast<void *>(destroy)},
