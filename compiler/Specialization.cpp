@@ -170,7 +170,8 @@ Specialization::Specialization(SourceModule source, OwnedModule checked)
 
 Expected<std::unique_ptr<Specialization>> Specialization::create(SourceModule source,
                                                                  const KernelSignature &kernel,
-                                                                 ArrayRef<Argument> arguments, const Derivation &derivation) {
+                                                                 ArrayRef<Argument> arguments,
+                                                                 const Derivation &derivation) {
   Compilation compilation(source);
   if (Error error = compilation.check(kernel, arguments.drop_back(derivation.added.size())))
     return error;

@@ -37,9 +37,10 @@ struct Derivation {
 class Specialization {
 public:
   /// Runs the front end and the checks. `kernel` is one of `source.kernels()`.
-  static llvm::Expected<std::unique_ptr<Specialization>>
-  create(SourceModule source, const KernelSignature &kernel, llvm::ArrayRef<Argument> arguments,
-         const Derivation &derivation = {});
+  static llvm::Expected<std::unique_ptr<Specialization>> create(SourceModule source,
+                                                                const KernelSignature &kernel,
+                                                                llvm::ArrayRef<Argument> arguments,
+                                                                const Derivation &derivation = {});
 
   /// Whether `arguments`, which have the same `classOf` as those given to `create`, meet the
   /// guards.

@@ -60,7 +60,8 @@ private:
     if (op->hasTrait<OpTrait::HasRecursiveMemoryEffects>() || isa<LoadOp>(op) ||
         isMemoryEffectFree(op))
       return never;
-    if (auto store = dyn_cast<StoreOp>(op); store && (store.getAdd() || op->hasAttr(kOverZerosAttr)))
+    if (auto store = dyn_cast<StoreOp>(op);
+        store && (store.getAdd() || op->hasAttr(kOverZerosAttr)))
       return differs(store.getValue(), zeroOf(store.getValue()));
     note("the loop stores or asserts");
     return always;

@@ -30,7 +30,8 @@ Value peel(Value term, LoopLikeOpInterface loop, Deferred &deferred) {
   };
   const AxisAttr own = Binder{loop}.axis();
   ReduceOp outer = sumOf(term), inner = outer ? sumOf(outer.getInput()) : nullptr;
-  if (!own || !inner || !axesOf(term).empty() || !findAxis(inner.getInput().getType(), own.getName()))
+  if (!own || !inner || !axesOf(term).empty() ||
+      !findAxis(inner.getInput().getType(), own.getName()))
     return term;
   deferred.summedAxis = (outer.getAxisAttr() == own.getName() ? inner : outer).getAxisAttr();
   return tile::Builder(outer).reduce(Function::Add, inner.getInput(), own.getName());
@@ -42,7 +43,8 @@ bool isInvariant(StoreOp add, LoopLikeOpInterface loop) {
                       [&](Value subscript) { return loop.isDefinedOutsideOfLoop(subscript); }) &&
          !anyInside(loop, [&](Operation *op) {
            auto store = dyn_cast<StoreOp>(op);
-           return llvm::is_contained(op->getOperands(), add.getTensor()) && !(store && store.getAdd());
+           return llvm::is_contained(op->getOperands(), add.getTensor()) &&
+                  !(store && store.getAdd());
          });
 }
 

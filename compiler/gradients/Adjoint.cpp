@@ -48,8 +48,9 @@ Adjoint Adjoint::times(tile::Builder &b, tile::Builder::Operand derivative) cons
   Value by = derivative.value ? derivative.value : b.constant(derivative.number, b.getF32Type());
   // A scalar condition may be there to keep an infinite scalar out.
   auto isScalar = [](Condition condition) { return axesOf(condition.test).empty(); };
-  const bool waits = axesOf(by).empty() && (!derivative.value || (llvm::none_of(applied, isScalar) &&
-                                                                  llvm::none_of(pending, isScalar)));
+  const bool waits =
+      axesOf(by).empty() &&
+      (!derivative.value || (llvm::none_of(applied, isScalar) && llvm::none_of(pending, isScalar)));
   Adjoint product = *this;
   if (waits) {
     product.factor = factor ? b.mul(factor, by) : by;
@@ -76,7 +77,8 @@ Adjoint Adjoint::through(tile::Builder &b, StringAttr combined,
   // Testing for zeros is cheap, except once for each score.
   const bool isSmall =
       llvm::count_if(axesOf(mapped), [](AxisAttr axis) { return !axis.isSized(); }) < 2;
-  Adjoint result = kept.size() < before && isSmall ? keepingZeros(b, mapped) : Adjoint(mapped, kept);
+  Adjoint result =
+      kept.size() < before && isSmall ? keepingZeros(b, mapped) : Adjoint(mapped, kept);
   result.factor = factor;
   return result;
 }

@@ -17,7 +17,8 @@ using Primal = function_ref<Value(Value)>;
 /// Errs toward yes, except that it takes products and scalars to be finite.
 bool mayBeMinusInfinity(Value value) {
   auto isFollowed = [](Operation *op) {
-    return !isa<MmaOp>(op) && op->getNumResults() > 0 && isa<FloatType>(elementOf(op->getResult(0)));
+    return !isa<MmaOp>(op) && op->getNumResults() > 0 &&
+           isa<FloatType>(elementOf(op->getResult(0)));
   };
   return axesOf(value).empty() || llvm::any_of(sliceOf(value, isFollowed), [](Operation *op) {
            if (auto map = dyn_cast<MapOp>(op))
@@ -50,12 +51,14 @@ Adjoint ofMap(tile::Builder &b, MapOp op, unsigned position, const Adjoint &g, P
   case Mul: return g.times(b, other);
   case Fma: return position == 2 ? g : g.times(b, other);
   case Div:
-    return position == 0 ? g.times(b, inverse(other)) : g.times(b, b.map(Div, {y, x})).times(b, -1.F);
+    return position == 0 ? g.times(b, inverse(other))
+                         : g.times(b, b.map(Div, {y, x})).times(b, -1.F);
   case Mod:
     return position == 0 ? g.onlyWhere({b.eq(other, 0.F), false})
                          : g.times(b, b.floorDiv(other, x)).times(b, -1.F);
   case Pow: {
-    const Adjoint kept = floatOf(other).value_or(0) != 0 ? g : g.onlyWhere({b.eq(other, 0.F), false});
+    const Adjoint kept =
+        floatOf(other).value_or(0) != 0 ? g : g.onlyWhere({b.eq(other, 0.F), false});
     return position == 0 ? kept.times(b, b.map(Pow, {x, b.sub(other, 1.F)})).times(b, other)
                          : kept.times(b, y).times(b, b.map(Log, {other}));
   }
@@ -76,7 +79,8 @@ Adjoint ofMap(tile::Builder &b, MapOp op, unsigned position, const Adjoint &g, P
   case Sigmoid: return aboveMinusInfinity(g.times(b, b.map(Fma, {b.map(Neg, {y}), y, y})));
   case Softplus: return aboveMinusInfinity(g.times(b, b.map(Sigmoid, {x})));
   case Erf:
-    return g.times(b, b.map(Exp, {b.mul(b.map(Neg, {x}), x)})).times(b, 2 * std::numbers::inv_sqrtpi);
+    return g.times(b, b.map(Exp, {b.mul(b.map(Neg, {x}), x)}))
+        .times(b, 2 * std::numbers::inv_sqrtpi);
   case Sin: return g.times(b, b.map(Cos, {x}));
   case Cos: return g.times(b, b.map(Sin, {x})).times(b, -1.F);
   case LogAddExp:

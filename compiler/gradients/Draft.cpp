@@ -21,9 +21,8 @@ Draft::Draft(func::FuncOp kernel, ArrayRef<Argument> arguments)
 }
 
 tile::Builder Draft::host() {
-  return tile::Builder(&*llvm::find_if(kernel.front(), [](Operation &op) {
-    return isa<GridOp, func::ReturnOp>(op);
-  }));
+  return tile::Builder(&*llvm::find_if(
+      kernel.front(), [](Operation &op) { return isa<GridOp, func::ReturnOp>(op); }));
 }
 
 Value Draft::lift(Value value) {

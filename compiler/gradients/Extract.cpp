@@ -77,7 +77,8 @@ public:
         enter(GridOp::create(b, of(binder.lower()), of(binder.upper()), binder.axis()), binder);
     }
     for (const Binder binder : nest.loops) {
-      copy(llvm::to_vector(binder.op->getOperands().take_front(isa<scf::ForOp>(binder.op) ? 3 : 2)));
+      copy(
+          llvm::to_vector(binder.op->getOperands().take_front(isa<scf::ForOp>(binder.op) ? 3 : 2)));
       b.setLoc(binder.op->getLoc());
       enter(binder == nest.grouped ? createLoopOverGroup(nest) : createLoop(b, binder, copies),
             binder);
@@ -105,7 +106,8 @@ private:
     return scf::ForOp::create(b, first, end, b.i64(1));
   }
 
-  /// Goes on inside `op`, which stands for `binder`, and inside the branches that are decided there.
+  /// Goes on inside `op`, which stands for `binder`, and inside the branches that are decided
+  /// there.
   void enter(Operation *op, Binder binder = {}) {
     b.setInsertionPointToStart(&Binder{op}.body());
     if (binder.op) {
@@ -120,7 +122,8 @@ private:
       if (llvm::any_of(binders, [&](Binder it) { return dependsOn(condition, it); }))
         return;
       copy(condition);
-      Value taken = branches.front()->getRegionNumber() == 0 ? of(condition) : b.invert(of(condition));
+      Value taken =
+          branches.front()->getRegionNumber() == 0 ? of(condition) : b.invert(of(condition));
       b.setInsertionPointToStart(scf::IfOp::create(b, taken, /*withElseRegion=*/false).thenBlock());
       branches.erase(branches.begin());
     }

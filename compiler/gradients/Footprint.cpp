@@ -148,8 +148,8 @@ void Footprint::solve(Value subscript) {
         addends.emplace_back(input, factor);
     } else {
       const bool isLeft = integerOf(map.getInputs().front()).has_value();
-      const int64_t number = integerOf(isLeft ? map.getInputs().front() : map.getInputs().back())
-                                 .value_or(0);
+      const int64_t number =
+          integerOf(isLeft ? map.getInputs().front() : map.getInputs().back()).value_or(0);
       if (map.getFunction() != Function::Mul || number <= 0 || number >= kNarrowLimit)
         return;
       addends.emplace_back(map.getInputs()[isLeft], factor * static_cast<double>(number));

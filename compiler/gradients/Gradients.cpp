@@ -92,13 +92,14 @@ FailureOr<Value> declare(const AddedParameter &parameter, Value model, bool isGr
   b.setLoc(draft.kernel.getLoc());
   Value argument = addArgument(
       draft.kernel, type,
-      b.getDictionaryAttr({{kNameAttr, b.getStringAttr(parameter.name)},
-                           {kParameterAttr,
-                            b.getI64IntegerAttr(static_cast<int64_t>(parameter.position))}}));
+      b.getDictionaryAttr(
+          {{kNameAttr, b.getStringAttr(parameter.name)},
+           {kParameterAttr, b.getI64IntegerAttr(static_cast<int64_t>(parameter.position))}}));
   for (auto [size, given] : llvm::zip_equal(draft.shapeOf(model), draft.shapeOf(argument)))
-    AssertOp::create(b, b.eq(size, given),
-                     ("the shape of '" + parameter.name + "' disagrees with the forward pass").str(),
-                     ValueRange{size, given});
+    AssertOp::create(
+        b, b.eq(size, given),
+        ("the shape of '" + parameter.name + "' disagrees with the forward pass").str(),
+        ValueRange{size, given});
   return argument;
 }
 

@@ -95,9 +95,14 @@ bool assertApart(StoreOp add, const Footprint &footprint) {
 
 bool isOrderly(StoreOp add) {
   const Footprint footprint(add);
-  // In a loop, one thread makes all the adds to an element, as long as the subscripts stay the same.
-  auto isSafe = [&](Binder it) { return footprint.pins(it) || (!it.isGrid() && !footprint.variesWith(it)); };
-  auto isRival = [&](StoreOp other) { return other != add && other.getTensor() == add.getTensor(); };
+  // In a loop, one thread makes all the adds to an element, as long as the subscripts stay the
+  // same.
+  auto isSafe = [&](Binder it) {
+    return footprint.pins(it) || (!it.isGrid() && !footprint.variesWith(it));
+  };
+  auto isRival = [&](StoreOp other) {
+    return other != add && other.getTensor() == add.getTensor();
+  };
   return footprint.pinsWholeAxes() && llvm::all_of(footprint.binders, isSafe) &&
          llvm::none_of(addsIn(topGridOf(add)), isRival);
 }
@@ -114,7 +119,9 @@ LogicalResult makeOrderFree(Draft &draft) {
     llvm::MapVector<Value, Value> binsOf;
     for (StoreOp add : unruly) {
       Value buffer = add.getTensor();
-      if (anyInside(grid, [&](Operation *op) { return isa<LoadOp>(op) && op->getOperand(0) == buffer; })) {
+      if (anyInside(grid, [&](Operation *op) {
+            return isa<LoadOp>(op) && op->getOperand(0) == buffer;
+          })) {
         emitError(add.getLoc(), "the gradient of this load cannot be made deterministic")
                 .attachNote()
             << "move the stores to its tensor to an earlier grid";

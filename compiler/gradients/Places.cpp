@@ -32,7 +32,8 @@ SmallVector<Anchor> anchorsIn(Binder innermost) {
   return anchors;
 }
 
-/// Gives `place` the dimensions of the anchor's rows, and leaves in `grids` those not pinned by them.
+/// Gives `place` the dimensions of the anchor's rows, and leaves in `grids` those not pinned by
+/// them.
 bool borrowRows(const Anchor &anchor, SmallVector<Binder> &grids, Place &place, tile::Builder &b,
                 Draft &draft) {
   const SmallVector<Value> rows = Footprint(anchor.op, anchor.subscripts).rowSubscripts();

@@ -41,9 +41,9 @@ int64_t columnsOf(StoreOp add, const Footprint &footprint) {
 /// The quotient through which alone the subscripts see the index of `binder`, as `h // 4`.
 MapOp groupOf(StoreOp add, Binder binder, Draft &draft) {
   auto isInside = [&](Operation *op) { return binder.op->isProperAncestor(op); };
-  auto users = llvm::filter_to_vector(
-      sliceOf(llvm::to_vector(add.getSubscripts()), isInside),
-      [&](Operation *op) { return inputsOf(op).contains(binder.index()); });
+  auto users =
+      llvm::filter_to_vector(sliceOf(llvm::to_vector(add.getSubscripts()), isInside),
+                             [&](Operation *op) { return inputsOf(op).contains(binder.index()); });
   auto quotient = users.size() == 1 ? dyn_cast<MapOp>(users.front()) : nullptr;
   if (!quotient || quotient.getFunction() != Function::FloorDiv || binder.axis() ||
       !isHostValue(quotient.getOperand(1)) || integerOf(binder.lower()) != 0 ||
@@ -95,7 +95,9 @@ private:
       if (llvm::any_of(nest.loops, [&](Binder loop) { return grid.boundsDependOn(loop); }))
         return std::nullopt;
 
-    auto ownsTiles = [&](Binder grid) { return grid.axis() && (!deterministic || footprint.pins(grid)); };
+    auto ownsTiles = [&](Binder grid) {
+      return grid.axis() && (!deterministic || footprint.pins(grid));
+    };
     if (deterministic) {
       auto isFixed = [&](Binder grid) { return footprint.pins(grid) || grid == nest.grouped; };
       return !isOrderly(add) && footprint.pinsWholeAxes() && llvm::all_of(nest.grids, isFixed) &&

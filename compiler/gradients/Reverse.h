@@ -61,7 +61,8 @@ private:
   void reverse(mlir::LoopLikeOpInterface loop);
   void reverse(tile::OnlineSoftmaxOp softmax);
   /// What a softmax subtracts from the gradient of each weight; null if nothing has a gradient.
-  mlir::Value deltaOf(tile::OnlineSoftmaxOp softmax, llvm::ArrayRef<std::optional<Adjoint>> results);
+  mlir::Value deltaOf(tile::OnlineSoftmaxOp softmax,
+                      llvm::ArrayRef<std::optional<Adjoint>> results);
 
   // ReverseExtremes.cpp: running maxima and minima.
   /// Gives the share of `gradient` that goes to each term which attains the result.

@@ -20,9 +20,8 @@ void Reverse::reverse(scf::IfOp branch) {
         leaving[value][side] = Adjoint::sumOf(b, terms).get(b);
 
   b.setInsertionPointAfter(sketch);
-  const auto types = llvm::map_to_vector(leaving, [&](auto &entry) {
-    return typeOver(axesOf(entry.first), b.getF32Type());
-  });
+  const auto types = llvm::map_to_vector(
+      leaving, [&](auto &entry) { return typeOver(axesOf(entry.first), b.getF32Type()); });
   auto mirror = scf::IfOp::create(b, types, sketch.getCondition(), /*addThenBlock=*/false,
                                   /*addElseBlock=*/false);
   for (const unsigned side : {0, 1}) {

@@ -43,7 +43,8 @@ Adjoint Reverse::shareAmongTies(LoopLikeOpInterface loop, unsigned position,
     update.replaceAllUsesWith(
         at.add(update.getOperand(side), Adjoint(attains).fittedTo(at, axesOf(result)).get(at)));
   }
-  const Adjoint share = gradient.times(b, b.map(Function::Div, {1.F, counting->getResult(position)}));
+  const Adjoint share =
+      gradient.times(b, b.map(Function::Div, {1.F, counting->getResult(position)}));
   add(init, share.onlyWhere({initAttains}));
   return share;
 }

@@ -58,9 +58,9 @@ Weights recomputeWeights(tile::Builder &b, OnlineSoftmaxOp softmax,
     scores = findScale(softmax)->unscaled;
     scale = primal(statistics.getScale());
   }
-  Value exponent = b.map(Fma, {b.sub(primal(scores), primal(statistics.getBase())),
-                               b.mul(scale, std::numbers::log2e),
-                               b.map(Neg, {primal(statistics.getRest())})});
+  Value exponent =
+      b.map(Fma, {b.sub(primal(scores), primal(statistics.getBase())),
+                  b.mul(scale, std::numbers::log2e), b.map(Neg, {primal(statistics.getRest())})});
   weights.value = b.broadcast(masked(b, b.map(Exp2Flush, {exponent}), weights.masks),
                               axesOf(softmax.getWeights()));
   return weights;

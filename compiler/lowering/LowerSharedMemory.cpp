@@ -159,8 +159,10 @@ static void writeWords(Emitter &b, const Fragment &input, ArrayRef<int64_t> matr
     const Values pair = input.run(first, columns, 2);
     const int64_t down = number % 2 * 8, across = number / 2 * 8;
     // The pattern repeats every eight rows, so those steps stay out of it and become constants.
-    Value place = transposed ? b.add(offsetIn(b, buffer, {column, b.add(row, down)}), across * buffer.getSwizzle())
-                             : b.add(offsetIn(b, buffer, {row, b.add(column, across)}), down * buffer.getSwizzle());
+    Value place =
+        transposed
+            ? b.add(offsetIn(b, buffer, {column, b.add(row, down)}), across * buffer.getSwizzle())
+            : b.add(offsetIn(b, buffer, {row, b.add(column, across)}), down * buffer.getSwizzle());
     place = b.add(address, place);
     if (!transposed) {
       LLVM::StoreOp::create(b, b.pack(pair), b.sharedPointer(place), 8);
@@ -240,7 +242,8 @@ static void lowerSend(Emitter &b, SendOp op, Operands<SendOp> operands) {
     std::swap(axes[0], axes[1]);
     std::swap(rowDim, columnDim);
   }
-  auto buffer = BufferType::get(b.getContext(), axes, elementOf(input.type), op.getSwizzle(), false);
+  auto buffer =
+      BufferType::get(b.getContext(), axes, elementOf(input.type), op.getSwizzle(), false);
   const int64_t stride = std::max<int64_t>(op.getStride(), op.getBytesPerWarp());
   Value address = b.add(b.add(b.thread.shared, op.getOffset()), b.mul(b.thread.warp, stride));
   const int64_t box = op.getTransposed() ? columns.getSize() : buffer.getPanelColumns();
@@ -277,7 +280,8 @@ static void lowerSend(Emitter &b, SendOp op, Operands<SendOp> operands) {
           copyOut(band, start + panel * box, b.add(address, panel * buffer.getPanelBytes()));
         NVVM::CpAsyncBulkCommitGroupOp::create(b);
       });
-      // If the lanes met only at the top of a loop, the assembler would take all of it as divergent.
+      // If the lanes met only at the top of a loop, the assembler would take all of it as
+      // divergent.
       b.syncWarp();
     }
   }

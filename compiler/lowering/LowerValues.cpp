@@ -88,7 +88,8 @@ static Values lowerBetween(Emitter &b, warp::BetweenOp op, Operands<warp::Betwee
       Value word = apply(Sub, ends[0], ends[1]);
       for (const int64_t bit : llvm::seq(std::min(kWordBits, length - start))) {
         const int64_t element = row + (start + bit) * all.strideOf(columns);
-        Value isInside = apply(Ne, apply(And, word, b.i32(static_cast<int32_t>(1U << bit))), b.i32(0));
+        Value isInside =
+            apply(Ne, apply(And, word, b.i32(static_cast<int32_t>(1U << bit))), b.i32(0));
         result.elements[element] =
             emitFunction(b, Select, {isInside, inside.at(all, element), outside.at(all, element)});
       }

@@ -69,9 +69,8 @@ int64_t allocate(warp::BlockOp block) {
       send.setStride(stride);
   });
 
-  block.walk([&](warp::SpreadOp op) {
-    op.setOffset(reserve(op.getBuffer().getBytes(), alignmentOf(0)));
-  });
+  block.walk(
+      [&](warp::SpreadOp op) { op.setOffset(reserve(op.getBuffer().getBytes(), alignmentOf(0))); });
 
   // Staging starts with a barrier, so it may reuse the place of any buffer that was last read
   // before.

@@ -38,7 +38,8 @@ public:
     if (all.lower && all.upper)
       upper = b.max(upper, lower);
     Value outside = select.getInputs()[2], kept = b.boolean(true);
-    Value result = warp::BetweenOp::create(b, select.getType(), lower, upper, select.getInputs()[1], outside);
+    Value result =
+        warp::BetweenOp::create(b, select.getType(), lower, upper, select.getInputs()[1], outside);
     for (Value other : others)
       kept = b.both(kept, other);
     select.replaceAllUsesWith(others.empty() ? result : b.select(kept, result, outside));
@@ -81,7 +82,8 @@ private:
     const Function f = map.getFunction();
     Value left = map.getInputs().front(), right = map.getInputs().back();
     if (f == Or) {
-      const std::optional<Range> x = rangeOf(left, depth - 1), y = x ? rangeOf(right, depth - 1) : x;
+      const std::optional<Range> x = rangeOf(left, depth - 1),
+                                 y = x ? rangeOf(right, depth - 1) : x;
       if (y && x->lower && y->lower)
         return Range{.lower = b.min(x->lower, y->lower)};
       if (y && x->upper && y->upper)

@@ -94,7 +94,8 @@ void CostModel::addStore(StoreOp store) {
   if (!axes.isLikeAccumulator(type))
     return;
   const int64_t panels = schedule.send * 128 * warp::kMmaRows * schedule.warpgroups;
-  sendBytes = std::max(sendBytes, store.getAdd() && panels ? bytesOf(type) : std::min(bytesOf(type), panels));
+  sendBytes = std::max(sendBytes,
+                       store.getAdd() && panels ? bytesOf(type) : std::min(bytesOf(type), panels));
   steps[store->getParentOfType<ForOp>()].storedElements += elementsOf(type);
 }
 
@@ -170,8 +171,9 @@ void CostModel::addProduct(const Product &product) {
       sliceOf({product.lhs, product.rhs}, [&](Operation *it) { return it->getParentOp() == loop; }),
       llvm::IsaPred<MmaOp>);
   if (!joinsAnother)
-    (!dependsOn(op, loop) ? heldRegisters : follows ? step.following : step.opening) +=
-        rows * columns / threads;
+    (!dependsOn(op, loop) ? heldRegisters
+     : follows            ? step.following
+                          : step.opening) += rows * columns / threads;
   if (held)
     (reused ? heldRegisters : step.operands) += rows * depth / threads / 2;
   step.keepsAll |= isWeights || (loop && schedule.overlap && axes.mayRotate(loop));
@@ -185,8 +187,9 @@ int64_t CostModel::registers() const {
   int64_t passing = 0;
   for (const auto &[loop, step] : steps)
     // Otherwise the opening products' results turn into operands, which take half the room.
-    passing = std::max({passing, step.operands + step.following + (step.keepsAll ? step.opening : 0),
-                        step.opening + schedule.eager * step.operands / 2});
+    passing =
+        std::max({passing, step.operands + step.following + (step.keepsAll ? step.opening : 0),
+                  step.opening + schedule.eager * step.operands / 2});
   // The assembler fits each instruction into the registers that a thread starts with.
   const int64_t atLaunch =
       (schedule.registers() * schedule.warpgroups + schedule.producerRegisters()) /
@@ -208,7 +211,9 @@ CostModel::Turns CostModel::turnsOf(Operation *op, Extents extents) const {
   Turns turns = {static_cast<double>(llvm::divideCeil(extent, size)), extent % size ? 1. : 0.};
   if (tests > 0) {
     const int64_t rows = warp::kMmaRows * schedule.warpgroups;
-    const auto inTiles = [&](int64_t length) { return static_cast<double>(length) / static_cast<double>(size); };
+    const auto inTiles = [&](int64_t length) {
+      return static_cast<double>(length) / static_cast<double>(size);
+    };
     const double straddled = 1 - inTiles(std::gcd(rows, size));
     turns.all = std::min(turns.all, (inTiles(llvm::alignTo(extent, rows) + rows) + straddled) / 2);
     turns.masked = inTiles(rows) + straddled;
@@ -235,8 +240,10 @@ double CostModel::cycles(Extents extents, int64_t multiprocessors) const {
         (tensor + 1.33 * vector) / static_cast<double>(schedule.warpgroups) + kLatencyCycles;
     const double fetch = static_cast<double>(step.fetchedBytes) / kFetchedBytesPerCycle;
     // The units never overlap perfectly, and what is fetched costs power.
-    const double turn = std::max({tensor, vector, chain, fetch}) + fetch / 15 + vector / 5 + kLatencyCycles / 4;
-    const double stores = static_cast<double>(step.storedElements) * (schedule.send ? kSendCycles : kStoreCycles);
+    const double turn =
+        std::max({tensor, vector, chain, fetch}) + fetch / 15 + vector / 5 + kLatencyCycles / 4;
+    const double stores =
+        static_cast<double>(step.storedElements) * (schedule.send ? kSendCycles : kStoreCycles);
     const Turns turns = turnsOf(loop, extents);
     point += turns.all * (turn + stores) + turns.masked * vector / 2;
   }

@@ -72,8 +72,8 @@ private:
   /// its buffer or its registers.
   void zeroAtSource(Value value, AxisAttr axis) {
     // Before rounding, each element has a register of its own.
-    if (auto cast = value.getDefiningOp<CastOp>(); cast && elementOf(cast.getInput()).isF32() &&
-        !cast.getInput().getDefiningOp<LoadOp>())
+    if (auto cast = value.getDefiningOp<CastOp>();
+        cast && elementOf(cast.getInput()).isF32() && !cast.getInput().getDefiningOp<LoadOp>())
       value = cast.getInput();
     Zeroed done = zeroed.lookup_or(value, Zeroed{value.getDefiningOp<LoadOp>() != nullptr, {}});
     if (llvm::is_contained(done.axes, axis))

@@ -29,7 +29,8 @@ void startEarly(warp::MmaOp product, Operation *earliest) {
   for (Value operand : product->getOperands()) {
     movers.insert_range(sliceOf(operand, follows));
     for (Operation *user : operand.getUsers())
-      if (auto clear = dyn_cast<warp::ClearOp>(user); clear && movers.contains(operand.getDefiningOp())) {
+      if (auto clear = dyn_cast<warp::ClearOp>(user);
+          clear && movers.contains(operand.getDefiningOp())) {
         movers.insert_range(sliceOf(clear.getRow(), follows));
         movers.insert(clear);
       }
@@ -66,7 +67,8 @@ void waitLate(Block *body) {
     Operation *last = release.getBuffer().getDefiningOp();
     for (Operation *user : release.getBuffer().getUsers())
       if (user != release)
-        last = later(last, body->findAncestorOpInBlock(isa<warp::MmaOp>(user) ? *waitOf(user) : *user));
+        last = later(last,
+                     body->findAncestorOpInBlock(isa<warp::MmaOp>(user) ? *waitOf(user) : *user));
     release->moveAfter(last);
   }
   countRunningProducts(body);
@@ -93,8 +95,9 @@ void overlap(scf::ForOp loop, bool isEager) {
     };
     for (warp::MmaOp filler : fillers)
       startEarly(filler, *llvm::find_if(awaited, [&](warp::MmaOp it) {
-        return it == awaited.back() || !isa<warp::MmaOp, warp::AcquireOp, warp::ClearOp>(it->getNextNode());
-      }));
+                   return it == awaited.back() ||
+                          !isa<warp::MmaOp, warp::AcquireOp, warp::ClearOp>(it->getNextNode());
+                 }));
     warp::MmaOp last = *std::ranges::max_element(
         fillers, [](warp::MmaOp a, warp::MmaOp b) { return a->isBeforeInBlock(b); });
     for (warp::MmaOp filler : fillers)

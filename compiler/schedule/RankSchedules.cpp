@@ -175,7 +175,7 @@ private:
                              .overlap = 2,
                              .turns = 1,
                              .tensorize = 1,
- .hint = 1};
+                             .hint = 1};
     for (auto [axis, binder] : axes.all()) {
       const bool isColumns = plays(axis, &Product::columns);
       if (!axis.isSized())
@@ -214,7 +214,7 @@ private:
       // Spend what is left, on what gains most first.
       using Upgrade = std::pair<int64_t GridSchedule::*, int64_t>;
       for (auto [field, value] : std::initializer_list<Upgrade>{{&GridSchedule::eager, 1},
-{&GridSchedule::hold, 1},
+                                                                {&GridSchedule::hold, 1},
                                                                 {&GridSchedule::send, 1},
                                                                 {&GridSchedule::send, 2},
                                                                 {&GridSchedule::prefetch, 2},

@@ -53,8 +53,9 @@ void sendAccumulators(warp::BlockOp block, const GridAxes &axes, IntegerRanges &
         findAxis(type, product->columns).getSize() % 16 != 0)
       continue;
     const bool transposed = box->rows().getName() != product->rows;
-    const bool fits = element.isF32() ? !transposed || box->rows().getSize() <= warp::kMmaMaxColumns
-                                      : isa<Float16Type, BFloat16Type>(element) && !transposed && !store.getAdd();
+    const bool fits =
+        element.isF32() ? !transposed || box->rows().getSize() <= warp::kMmaMaxColumns
+                        : isa<Float16Type, BFloat16Type>(element) && !transposed && !store.getAdd();
     if (fits)
       replaceBySend(store, *box, transposed);
     sendsAny |= fits;

@@ -27,8 +27,8 @@ public:
 
   void evaluate(Kernel::State &kernel, bool exactIntermediates) {
     const Call call = kernel.bind({inputs});
-    run = runOnCpu(*kernel.variantFor(call.arguments(), /*deterministic=*/false)->specialization, call, {},
-                   {kReferenceTileSize, exactIntermediates, Sampling()});
+    run = runOnCpu(*kernel.variantFor(call.arguments(), /*deterministic=*/false)->specialization,
+                   call, {}, {kReferenceTileSize, exactIntermediates, Sampling()});
   }
 
   const DLTensor &argument(size_t index) const { return std::get<DLTensor>(inputs[index]); }

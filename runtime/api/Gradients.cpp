@@ -40,9 +40,9 @@ std::vector<OutputInfo> Kernel::describe(Inputs inputs) const {
   std::vector<OutputInfo> outputs;
   for (mlir::Value result : results) {
     const mlir::Type element = mlir::cast<tile::TensorType>(result.getType()).getElementType();
-    OutputInfo output = {
-        .type = toDataType(toElementType(element)),
-        .isSaved = outputs.size() + variant->specialization->savedResults() >= results.size()};
+    OutputInfo output = {.type = toDataType(toElementType(element)),
+                         .isSaved = outputs.size() + variant->specialization->savedResults() >=
+                                    results.size()};
     if (const std::optional<int64_t> position = parameterOf(result))
       llvm::append_range(output.shape, std::get<TensorArgument>(arguments[*position]).shape);
     else

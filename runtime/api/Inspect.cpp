@@ -38,7 +38,8 @@ Destination destinationOf(const Call &call, const InspectOptions &options) {
 struct Inspection {
   Inspection(Kernel::State &kernel, Inputs inputs, const InspectOptions &options)
       : call(kernel.bind(inputs)), arguments(call.arguments()),
-        destination(destinationOf(call, options)), variant(kernel.variantFor(arguments, options.deterministic)),
+        destination(destinationOf(call, options)),
+        variant(kernel.variantFor(arguments, options.deterministic)),
         specialization(*variant->specialization), overrides(options.schedule) {}
 
   Variant::Decision decide() const { return variant->decide(arguments, destination, overrides); }

@@ -71,9 +71,11 @@ private:
 
 Kernel::State::State(SourceModule source, const KernelSignature &original, Derivation derivation)
     : source(std::move(source)), original(original), derivation(std::move(derivation)),
-      signature(signatureOf(original, this->derivation)), parameters(describeParameters(signature)) {}
+      signature(signatureOf(original, this->derivation)),
+      parameters(describeParameters(signature)) {}
 
-std::shared_ptr<const Variant> Kernel::State::variantFor(llvm::ArrayRef<Argument> arguments, bool deterministic) {
+std::shared_ptr<const Variant> Kernel::State::variantFor(llvm::ArrayRef<Argument> arguments,
+                                                         bool deterministic) {
   std::string argumentClass = signature.classOf(arguments);
   // Only a backward pass is derived differently for it.
   deterministic &= derivation.pass == Derivation::Pass::Backward;

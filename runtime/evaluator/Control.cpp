@@ -127,7 +127,8 @@ LogicalResult Interpreter::gatherStatistics(ForOp loop) {
       if (StatisticsOp wanted = statisticsOf(softmax); wanted && wanted.getScale()) {
         const Shape &shape = scores.shape();
         const Array isMasked = map(Eq, {scores, Array(-INFINITY)}, shape);
-        const Array kept = map(Select, {isMasked, scores, get(findScale(softmax)->unscaled)}, shape);
+        const Array kept =
+            map(Select, {isMasked, scores, get(findScale(softmax)->unscaled)}, shape);
         unscaledTop = map(Max, {unscaledTop, reduce(Max, kept, axis, rows, -INFINITY)}, rows);
       }
     }

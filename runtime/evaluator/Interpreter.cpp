@@ -80,8 +80,8 @@ static bool needsWrapping(Operation *op) {
 
 LogicalResult Interpreter::execute(Operation *op) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<AllocOp, StoreOp, AssertOp, OnlineSoftmaxOp, StatisticsOp, SpeculateOp, scf::IfOp, GridOp>(
-          [&](auto typed) { return execute(typed); })
+      .Case<AllocOp, StoreOp, AssertOp, OnlineSoftmaxOp, StatisticsOp, SpeculateOp, scf::IfOp,
+            GridOp>([&](auto typed) { return execute(typed); })
       .Case<ForOp, scf::ForOp>([&](auto loop) { return runLoop(loop); })
       .Case([](GuardOp) { return success(); })
       .Case<MapOp, LoadOp, CastOp, PositionsOp, BroadcastOp, MmaOp, ReduceOp, CumsumOp, PaddedOp,

@@ -106,19 +106,19 @@ void Call::differentiate(uint64_t seed) {
     results += !output.isSaved;
   }
   if (tensors == Tensors::Filled)
-    forward = saving(inputs(), {.device = callOptions.device,
-                                .deterministic = callOptions.deterministic});
+    forward = saving(inputs(),
+                     {.device = callOptions.device, .deterministic = callOptions.deterministic});
   callee = saving.backward(results, forwardTypes.size() - results);
 
   const auto added = callee.parameters().last(forwardTypes.size());
   for (size_t index = results; index < forwardTypes.size(); ++index)
-    arguments.push_back({added[index - results].name, forward.empty()
-                                                          ? forwardTypes[index].view(nullptr, memory)
-                                                          : forward[index].view});
+    arguments.push_back(
+        {added[index - results].name,
+         forward.empty() ? forwardTypes[index].view(nullptr, memory) : forward[index].view});
   const size_t beforeIncoming = arguments.size();
   for (const ParameterInfo &parameter : added.last(results))
-    if (auto view = file && !binds(bindings, parameter.name) ? file->find(parameter.name)
-                                                             : std::nullopt)
+    if (auto view =
+            file && !binds(bindings, parameter.name) ? file->find(parameter.name) : std::nullopt)
       arguments.push_back({parameter.name, upload(*view)});
   for (const Binding &binding : bindings)
     if (binding.name.starts_with(kIncoming))

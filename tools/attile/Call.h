@@ -53,7 +53,8 @@ public:
 
 private:
   void chooseDevice(const std::string &name);
-  /// Runs the forward pass, if tensors are filled, and turns this into the call of the backward pass.
+  /// Runs the forward pass, if tensors are filled, and turns this into the call of the backward
+  /// pass.
   void differentiate(uint64_t seed);
   Input inputFor(const Binding &binding, uint64_t seed);
   DLTensor tensorFor(const std::string &name, const TensorType &type, uint64_t seed);

@@ -29,8 +29,9 @@ void run(const RunFlags &flags) {
   else
     report.outputs = call.kernel()(call.inputs(), call.options());
   if (flags.check && flags.grad) {
-    const CheckReport own = call.original().check(
-        call.originalInputs(), {.device = call.options().device, .deterministic = flags.deterministic});
+    const CheckReport own =
+        call.original().check(call.originalInputs(), {.device = call.options().device,
+                                                      .deterministic = flags.deterministic});
     report.comparisons.insert(report.comparisons.begin(), own.comparisons.begin(),
                               own.comparisons.end());
     report.passed &= own.passed;

@@ -150,7 +150,9 @@ class Kernel(_native.Kernel):
         """
         if (results, saved) not in self._passes:
             handle = self._backward(results, saved)
-            self._passes[results, saved] = self._derived("_backward", handle, self._backward_schedule)
+            self._passes[results, saved] = self._derived(
+                "_backward", handle, self._backward_schedule
+            )
         return self._passes[results, saved]
 
     def ir(self, /, *args: object, stage: Stage = "tile", arch: str = "", **kwargs: object) -> str:

@@ -3,6 +3,8 @@
 #include "runtime/python/native/Arguments.h"
 #include "runtime/python/native/Torch.h"
 
+#include <algorithm>
+
 namespace attile::python {
 namespace {
 
@@ -230,15 +232,17 @@ PyObject *tune(PyObject *self, PyObject *parameters) {
 } // namespace
 
 Reference makeKernelType() {
-  static PyMethodDef methods[] = {{"_ir", ir, METH_VARARGS, nullptr},
-                                  {"_html", html, METH_VARARGS, nullptr},
-                                  {"_explain", explain, METH_VARARGS, nullptr},
-                                  {"_tune", tune, METH_VARARGS, nullptr},
-                                  {"_call_saving", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callSaving)), METH_VARARGS | METH_KEYWORDS, nullptr},
-                                  {"_forward", forward, METH_VARARGS, nullptr},
-                                  {"_backward", backward, METH_VARARGS, nullptr},
-                                  {"_parameter_names", parameterNames, METH_NOARGS, nullptr},
-                                  {}};
+  static PyMethodDef methods[] = {
+      {"_ir", ir, METH_VARARGS, nullptr},
+      {"_html", html, METH_VARARGS, nullptr},
+      {"_explain", explain, METH_VARARGS, nullptr},
+      {"_tune", tune, METH_VARARGS, nullptr},
+      {"_call_saving", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callSaving)),
+       METH_VARARGS | METH_KEYWORDS, nullptr},
+      {"_forward", forward, METH_VARARGS, nullptr},
+      {"_backward", backward, METH_VARARGS, nullptr},
+      {"_parameter_names", parameterNames, METH_NOARGS, nullptr},
+      {}};
   static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(create)},
                                 {Py_tp_dealloc, reinterpret_cast<void *>(destroy)},
                                 {Py_tp_call, reinterpret_cast<void *>(call)},
