@@ -184,7 +184,7 @@ IntegerRange IntegerRanges::ofResult(OpResult result) {
   const Range range =
       TypeSwitch<Operation *, Range>(op)
           .Case<MapOp, CastOp, PositionsOp>([&](auto) { return withoutWrap(op).value_or(any); })
-          .Case<BroadcastOp, PaddedOp>([&](auto same) { return get(same.getInput()); })
+          .Case<BroadcastOp, PaddedOp, warp::SpreadOp>([&](auto) { return get(op->getOperand(0)); })
           .Case([&](DimOp dim) {
             const tile::TensorType tensor = dim.getTensor().getType();
             return Range{0, tensor.getNarrow() ? kNarrowLimit : INT64_MAX};

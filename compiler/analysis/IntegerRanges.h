@@ -11,6 +11,8 @@ namespace attile {
 constexpr llvm::StringLiteral kRangeAttr = "tile.range";
 /// On a `floordiv` or a `mod`: the dividend is at least 0 and the divisor at least 1.
 constexpr llvm::StringLiteral kNonnegativeAttr = "tile.nonnegative";
+/// On a `mul` in i64: both factors fit 32 bits without a sign.
+constexpr llvm::StringLiteral kWideningAttr = "tile.widening";
 
 /// The integers from `lo` to `hi`, both included. Booleans are 0 and 1.
 struct IntegerRange {

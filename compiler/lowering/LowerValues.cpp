@@ -35,6 +35,12 @@ static Value applyMap(Emitter &b, MapOp op, ValueRange inputs) {
   if (op.getFunction() == Function::Select && both && both.getFunction() == Function::And)
     return emitFunction(b, Function::Select,
                         {LLVM::FreezeOp::create(b, inputs[0]), inputs[1], inputs[2]});
+  // LLVM would multiply in 64 bits, unless it had seen the factors being widened.
+  if (op->hasAttr(kWideningAttr)) {
+    auto word = [&](Value factor) { return LLVM::TruncOp::create(b, b.getI32Type(), factor); };
+    return b.inlinePtx("mul.wide.u32 $0, $1, $2;", {"=l", "r", "r"}, b.getI64Type(),
+                       {word(inputs[0]), word(inputs[1])})[0];
+  }
   if (!op->hasAttr(kNonnegativeAttr))
     return emitFunction(b, op.getFunction(), inputs);
   if (op.getFunction() == Function::Mod)

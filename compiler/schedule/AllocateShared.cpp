@@ -69,8 +69,14 @@ int64_t allocate(warp::BlockOp block) {
       send.setStride(stride);
   });
 
-  block.walk(
-      [&](warp::SpreadOp op) { op.setOffset(reserve(op.getBuffer().getBytes(), alignmentOf(0))); });
+  // A warp reads a line back at once, so lines of one size take turns in one place.
+  DenseMap<int64_t, int64_t> lines;
+  block.walk([&](warp::SpreadOp op) {
+    const int64_t bytes = op.getBuffer().getBytes();
+    if (!lines.contains(bytes))
+      lines[bytes] = reserve(bytes, alignmentOf(0));
+    op.setOffset(lines[bytes]);
+  });
 
   // Staging starts with a barrier, so it may reuse the place of any buffer that was last read
   // before.

@@ -84,21 +84,37 @@ private:
     if (f == Or) {
       const std::optional<Range> x = rangeOf(left, depth - 1),
                                  y = x ? rangeOf(right, depth - 1) : x;
-      if (y && x->lower && y->lower)
+      if (y && !x->upper && !y->upper)
         return Range{.lower = b.min(x->lower, y->lower)};
-      if (y && x->upper && y->upper)
+      if (y && !x->lower && !y->lower)
         return Range{.upper = b.max(x->upper, y->upper)};
     }
     if (!llvm::is_contained({Lt, Le, Gt, Ge}, f) || !elementOf(left).isInteger(32))
       return std::nullopt;
     if (f == Gt || f == Ge)
       std::swap(left, right);
-    const std::optional<Line> gap = combine(Sub, right, left, depth);
-    if (!gap || std::abs(gap->slope) != 1)
-      return std::nullopt;
-    // The condition is now `0 < room + slope * column`.
-    Value room = b.add(gap->first, f == Le || f == Ge ? 1 : 0);
-    return gap->slope < 0 ? Range{.upper = room} : Range{.lower = b.sub(1, room)};
+    Range range;
+    auto demand = [&](Function sign, Value term) {
+      const std::optional<Line> gap = combine(sign, right, term, depth);
+      if (!gap || std::abs(gap->slope) != 1)
+        return false;
+      // The condition is now `0 < room + slope * column`.
+      Value room = b.add(gap->first, f == Le || f == Ge ? 1 : 0);
+      intersect(range, gap->slope < 0 ? Range{.upper = room} : Range{.lower = b.sub(1, room)});
+      return true;
+    };
+    auto size = left.getDefiningOp<MapOp>();
+    const bool isSolved = size && size.getFunction() == Abs
+                              ? demand(Sub, size.getOperand(0)) && demand(Add, size.getOperand(0))
+                              : demand(Sub, left);
+    return isSolved ? std::optional(range) : std::nullopt;
+  }
+
+  void intersect(Range &range, Range other) {
+    if (other.lower)
+      range.lower = range.lower ? b.max(range.lower, other.lower) : other.lower;
+    if (other.upper)
+      range.upper = range.upper ? b.min(range.upper, other.upper) : other.upper;
   }
 
   void collect(Value condition, Range &all, SmallVectorImpl<Value> &others, int depth) {
@@ -106,12 +122,10 @@ private:
     if (map && map.getFunction() == And && depth > 0) {
       for (Value part : map.getInputs())
         collect(part, all, others, depth - 1);
-    } else if (const std::optional<Range> range = rangeOf(condition, depth); !range) {
-      others.push_back(condition);
-    } else if (range->lower) {
-      all.lower = all.lower ? b.max(all.lower, range->lower) : range->lower;
+    } else if (const std::optional<Range> range = rangeOf(condition, depth)) {
+      intersect(all, *range);
     } else {
-      all.upper = all.upper ? b.min(all.upper, range->upper) : range->upper;
+      others.push_back(condition);
     }
   }
 

@@ -22,6 +22,13 @@ constexpr int64_t kSpareRegisters = 26;
 /// Barriers and messages.
 constexpr int64_t kSmallBytes = 512;
 
+bool isCostly(Operation *op) {
+  using enum Function;
+  auto map = dyn_cast<MapOp>(op);
+  return isa<LoadOp>(op) || (map && (isTranscendental(map.getFunction()) ||
+                                     llvm::is_contained({FloorDiv, Mod}, map.getFunction())));
+}
+
 static bool isFetchable(Value value) {
   auto load = value.getDefiningOp<LoadOp>();
   return load && load.getTensor().getType().getAligned();
@@ -62,7 +69,7 @@ CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &sche
     if (auto product = dyn_cast<MmaOp>(op); product && !counted.contains(product))
       for (Value operand : {product.getLhs(), product.getRhs()})
         shared += bytesOf(operand.getType());
-    if (schedule.cores && isa<LoadOp, CastOp>(op))
+    if (schedule.cores && isa<LoadOp, CastOp, MapOp>(op))
       addSideValue(op);
     if (auto store = dyn_cast<StoreOp>(op); store && schedule.cores)
       addStore(store);
@@ -82,10 +89,12 @@ void CostModel::addSideValue(Operation *op) {
     shared += isFetchable(load) ? schedule.stages * bytesOf(type) : 0;
     steps[loop].opening += bytesOf(type) / 8 / threads;
   } else if (dependsOn(op->getResult(0), loop) &&
-             (mixesAxes ? axes.isLikeAccumulator(type) : load && axesOf(type).size() == 1)) {
+             (mixesAxes ? axes.isLikeAccumulator(type) && !isa<MapOp>(op)
+                        : isCostly(op) && axesOf(type).size() == 1)) {
     // Each warp most likely shares a line of it.
     const int64_t length = sizeOf(loop.getAxis().getName()) + (mixesAxes ? warp::kWarpThreads : 0);
-    shared += 4 * length * threads / warp::kWarpThreads;
+    const int64_t bytes = 4 * length * threads / warp::kWarpThreads;
+    shared += lineBytes.insert(bytes).second ? bytes : 0;
   }
 }
 

@@ -6,6 +6,9 @@
 
 namespace attile {
 
+/// Whether an element of the op's result costs more than a read of shared memory.
+bool isCostly(mlir::Operation *op);
+
 /// How many indices each grid and loop has on one call.
 using Extents = llvm::function_ref<int64_t(mlir::Operation *)>;
 
@@ -50,6 +53,7 @@ private:
   const GridAxes &axes;
   const GridSchedule &schedule;
   int64_t threads, heldRegisters = 0, shared = 0, sendBytes = 0;
+  llvm::SmallDenseSet<int64_t> lineBytes;
   bool waitsForOwnTiles = false;
   /// The columns of the widest tensor-core instruction.
   int64_t widest = 0;

@@ -1,3 +1,4 @@
+#include "compiler/analysis/IntegerRanges.h"
 #include "compiler/schedule/Passes.h"
 #include "dialects/tile/Builder.h"
 
@@ -36,7 +37,7 @@ void replaceByTurns(tile::Builder &b, Operation *op, Value turns, ValueRange ini
   rewriter.replaceOp(op, loop);
 }
 
-void lower(ForOp op) {
+void lower(ForOp op, bool startsAtZeroOrMore) {
   tile::Builder b(op);
   const int64_t size = op.getAxis().getSize();
   Value first = op.getVisiting().empty() ? b.i64(0) : op.getVisiting()[0];
@@ -52,8 +53,11 @@ void lower(ForOp op) {
   auto indexOf = [&](Value tile) { return b.add(op.getLower(), b.mul(tile, size)); };
   Value start = unlessEmpty(indexOf(from));
   replaceByTurns(b, op, b.select(isReal, turns, 1), op.getInits(), [&](Value turn) {
-    if (!op.getTable())
-      return b.add(start, b.mul(turn, step * size));
+    if (!op.getTable()) {
+      Value index = b.add(start, b.mul(turn, step * size));
+      // Counting down would hide this from the range analysis.
+      return op.getBackward() && startsAtZeroOrMore ? b.max(index, 0) : index;
+    }
     SmallVector<Value> place = op.getRow();
     place.push_back(b.add(from, b.mul(turn, step)));
     Value tile = b.cast(LoadOp::create(b, op.getTable(), place), b.getI64Type());
@@ -70,8 +74,17 @@ void lower(GridOp op) {
 
 struct LowerLoops : impl::LowerLoopsBase<LowerLoops> {
   void runOnOperation() override {
-    getOperation().walk([](Operation *op) {
-      TypeSwitch<Operation *>(op).Case<ForOp, GridOp>([](auto loop) { lower(loop); });
+    IntegerRanges ranges(getOperation());
+    DenseSet<Operation *> nonnegative;
+    getOperation().walk([&](ForOp loop) {
+      if (ranges.get(loop.getLower()).lo >= 0)
+        nonnegative.insert(loop);
+    });
+    getOperation().walk([&](Operation *op) {
+      if (auto loop = dyn_cast<ForOp>(op))
+        lower(loop, nonnegative.contains(loop));
+      else if (auto grid = dyn_cast<GridOp>(op))
+        lower(grid);
     });
   }
 };

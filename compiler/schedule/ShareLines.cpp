@@ -1,6 +1,6 @@
 #include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/Slices.h"
-#include "compiler/schedule/GridAxes.h"
+#include "compiler/schedule/CostModel.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/transforms/DeadOps.h"
 #include "dialects/tile/Builder.h"
@@ -18,13 +18,6 @@ namespace {
 using warp::SpreadOp;
 
 SetVector<Operation *> tilesOf(Value root) { return sliceOf(root, makesTile); }
-
-bool isCostly(Operation *op) {
-  using enum Function;
-  auto map = dyn_cast<MapOp>(op);
-  return isa<LoadOp>(op) || (map && (isTranscendental(map.getFunction()) ||
-                                     llvm::is_contained({FloorDiv, Mod}, map.getFunction())));
-}
 
 /// The tiles that are computed from the positions of some axes, and from scalars, alone.
 class Lines {

@@ -3,6 +3,7 @@
 #include "compiler/transforms/DeadOps.h"
 #include "compiler/transforms/Passes.h"
 #include "dialects/tile/Builder.h"
+#include "dialects/warp/Warp.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 
@@ -18,6 +19,7 @@ namespace {
 
 /// Three of these add up within 32 bits.
 constexpr IntegerRange kSmall{-2 * kNarrowLimit, 2 * kNarrowLimit};
+constexpr IntegerRange kExactAsFloat{-(1 << 24), 1 << 24}, kWord{0, UINT32_MAX};
 constexpr unsigned kDeepestSum = 6;
 
 bool isWide(Value value) { return elementOf(value).isSignlessInteger(64); }
@@ -31,7 +33,7 @@ public:
   void visit(Operation *op) {
     TypeSwitch<Operation *>(op)
         .Case<MapOp, CastOp, PositionsOp, scf::YieldOp>([&](auto known) { rewrite(known); })
-        .Case([&](BroadcastOp) { narrowIfAllFit(op); })
+        .Case<BroadcastOp, warp::SpreadOp>([&](auto) { narrowIfAllFit(op); })
         .Case<LoadOp, StoreOp>([&](auto access) { narrowOperands(access.getSubscriptsMutable()); })
         .Case<GridOp, ForOp>([&](auto loop) {
           const AxisAttr axis = loop.getAxisAttr();
@@ -148,10 +150,14 @@ private:
     if (isComparison(f)) {
       clampScalarSide(map);
       compareOffsets(map);
+      compareUnscaled(map);
     }
     narrowIfAllFit(map);
     if (f == Function::FloorDiv || f == Function::Mod)
       markNonnegative(map);
+    if (f == Function::Mul && isWide(map) && axesOf(map.getType()).size() > 1 &&
+        llvm::all_of(map.getInputs(), [&](Value it) { return kWord.contains(ranges.get(it)); }))
+      map->setAttr(kWideningAttr, b.getUnitAttr());
   }
 
   void replace(MapOp map, Value simpler) {
@@ -227,6 +233,29 @@ private:
     gap = b.cast(gap, b.getI32Type());
     comparison->setOperands(
         {x->offsets ? x->offsets : b.i32(0), right->offsets ? b.add(right->offsets, gap) : gap});
+  }
+
+  /// A small integer over a power of 2, such as a random number, is exact as a float. So the
+  /// integer itself can be compared, with a threshold that is scaled once.
+  void compareUnscaled(MapOp comparison) {
+    using enum Function;
+    const Function f = comparison.getFunction();
+    auto scaled = comparison.getOperand(0).getDefiningOp<MapOp>();
+    Value threshold = comparison.getOperand(1);
+    if (f == Eq || f == Ne || !scaled || scaled.getFunction() != Mul ||
+        !threshold.getType().isF32())
+      return;
+    auto cast = scaled.getOperand(0).getDefiningOp<CastOp>();
+    const float factor = floatOf(scaled.getOperand(1)).value_or(0);
+    if (!cast || !kExactAsFloat.contains(ranges.get(cast.getInput())) || factor < 0x1p-64F ||
+        factor > 1 || factor != std::ldexp(1.F, std::ilogb(factor)))
+      return;
+    tile::Builder b = after(threshold);
+    Value bound = b.map(f == Lt || f == Ge ? Ceil : Floor, {b.mul(threshold, 1 / factor)});
+    // Every comparison with a NaN is false.
+    bound = b.select(b.eq(bound, bound), b.cast(bound, b.getI32Type()),
+                     f == Lt || f == Le ? INT32_MIN : INT32_MAX);
+    comparison->setOperands({narrowed(cast.getInput()), bound});
   }
 
   void markNonnegative(MapOp division) {

@@ -56,7 +56,9 @@ def explain(cli, kernel, dtype="bf16", d=128):
 @pytest.mark.parametrize("kernel", LIBRARY)
 def test_the_assembler_does_not_warn(cli, kernel):
     """C75xx means that it serialised the products, or ignored a change of registers."""
-    assert not re.findall(r"C75\d\d.*", explain(cli, kernel))
+    report = explain(cli, kernel)
+    assert not re.findall(r"C75\d\d.*", report)
+    assert "the copy engine cannot fetch" not in report
 
 
 @pytest.mark.parametrize("dtype", ["bf16", "f16"])

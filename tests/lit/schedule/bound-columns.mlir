@@ -24,6 +24,19 @@ func.func @window(%s: !s, %fill: f32, %i: !i, %start: i32, %width: i32) -> !s {
   return %masked : !s
 }
 
+// CHECK-LABEL: func @distance(
+// CHECK-NOT: tile.map abs
+// CHECK: %[[MASKED:.*]] = warp.between
+// CHECK-NEXT: return %[[MASKED]]
+func.func @distance(%s: !s, %fill: f32, %i: !i, %start: i32, %width: i32) -> !s {
+  %j = tile.positions %start : i32 -> !j
+  %gap = tile.map sub %i, %j : (!i, !j) -> !gap
+  %size = tile.map abs %gap : (!gap) -> !gap
+  %near = tile.map lt %size, %width : (!gap, i32) -> !mask
+  %masked = tile.map select %near, %s, %fill : (!mask, !s, f32) -> !s
+  return %masked : !s
+}
+
 // CHECK-LABEL: func @other_conjuncts_stay(
 // CHECK: %[[MASKED:.*]] = warp.between
 // CHECK: tile.map select %arg4, %[[MASKED]], %arg1

@@ -145,3 +145,19 @@ func.func @promised(%lengths: !lengths) -> i64 {
   }
   return %last : i64
 }
+
+// CHECK-LABEL: func @exact_fractions_compare_as_integers(
+// CHECK: tile.map ceil
+// CHECK: tile.map lt {{.*}} : (i32, i32) -> i1
+// CHECK: tile.map lt {{.*}} : (f32, f32) -> i1
+func.func @exact_fractions_compare_as_integers(%bits: i32 {tile.range = array<i64: 0, 16777215>},
+                                               %any: i32, %rate: f32) -> (i1, i1) {
+  %unit = arith.constant 0x33800000 : f32
+  %x = tile.cast %bits : i32 -> f32
+  %exact = tile.map mul %x, %unit : (f32, f32) -> f32
+  %first = tile.map lt %exact, %rate : (f32, f32) -> i1
+  %y = tile.cast %any : i32 -> f32
+  %rounded = tile.map mul %y, %unit : (f32, f32) -> f32
+  %second = tile.map lt %rounded, %rate : (f32, f32) -> i1
+  return %first, %second : i1, i1
+}
