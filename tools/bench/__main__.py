@@ -8,21 +8,23 @@ misses the accuracy gate.
 import argparse
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
+import backward
 import flex
 import overheads
 import standins
+from backward import BackwardSection
 from contest import Settings
 from peers import BEST, CUDNN, FLASH_2, PYTORCH
 from report import Report
 from throughput import OUT_ONLY, WITH_LSE, AttentionSection, dense_set, matrix_product
 from timing import Timer
-from variant_sections import VariantSection, compiled, ragged, warm_flex, with_bias, with_dropout
+from variant_sections import VariantSection, compiled, ragged, with_bias, with_dropout
 from variants import DENSE_BIAS, DROPOUT, FURTHER, VARIANT_SET
 from workloads import Attention
 
@@ -90,6 +92,23 @@ SECTIONS = {
         VariantSection([DROPOUT], with_dropout),
     ),
     "ragged": Section("32 causal sequences of 16 to 8k beside the dense rate, only out", ragged),
+    "backward": Section(
+        "Backward pass of the dense set in bf16",
+        BackwardSection(backward.DENSE, backward.hand_written),
+    ),
+    "backward-variants": Section(
+        "Backward pass of the variant set beside Flex", BackwardSection(backward.VARIANTS, compiled)
+    ),
+    "backward-learned": Section(
+        "Backward pass with the gradient of a table, or of a dense bias, beside Flex",
+        BackwardSection(backward.LEARNED, compiled),
+    ),
+    "deterministic": Section(
+        "Deterministic backward pass of the dense set beside the default one",
+        BackwardSection(backward.DENSE, backward.default_order, deterministic=True),
+    ),
+    "first-backward": Section("First backward call of each variant", backward.first_calls),
+    "backward-memory": Section("Device memory of both passes beside FA2's", backward.memory),
     "matmul": Section("Matrix product in bf16", matrix_product),
     "first-call": Section("First call of attention:causal in a process", overheads.first_call),
     "first-variant": Section(
@@ -105,11 +124,23 @@ SECTIONS = {
 }
 
 
+def warm_flex(sections: Sequence[object], settings: Settings) -> None:
+    """Compiles the peers of all these sections at once."""
+    workloads = [
+        workload
+        for section in sections
+        if isinstance(section, VariantSection | BackwardSection) and section.rivals is compiled
+        for workload in section.chosen(settings)
+    ]
+    if len(workloads) > 1 and not settings.alone:
+        flex.warm_cache(workloads, settings.flex_mode, settings.timer.device)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description=__doc__,
-        epilog="sections:\n" + "\n".join(f"  {n:<15}{s.title}" for n, s in SECTIONS.items()),
+        epilog="sections:\n" + "\n".join(f"  {n:<19}{s.title}" for n, s in SECTIONS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="default: all of them")

@@ -17,7 +17,6 @@ Contender = Callable[..., Results]
 ERROR_RATIO_LIMIT = 1.25
 LSE_ERROR_LIMIT = 1e-4
 MAX_RELATIVE_ERROR = 2**-8
-"""The gate where there is no peer to compare with."""
 BEST_PEER = "best peer"
 
 
@@ -42,6 +41,8 @@ class Settings:
 class Contest:
     label: str
     ours: list[str]
+    lone_limit: float
+    """The gate where there is no peer to compare with."""
     tflops: dict[str, float] = field(default_factory=dict)
     errors: dict[str, Errors] = field(default_factory=dict)
     refusals: dict[str, str] = field(default_factory=dict)
@@ -60,7 +61,7 @@ class Contest:
         return self.tflops[name] / self.tflops[peer] if {name, peer} <= set(self.tflops) else None
 
     def error_ratios(self, name: str) -> Errors:
-        """Errors of `out` over the best peer's, for each kind of input."""
+        """Errors over the best peer's, for each kind of input."""
         theirs = self.errors[self.best_peer] if self.peers else {}
         return {kind: self.errors[name][kind] / error for kind, error in theirs.items()}
 
@@ -69,7 +70,7 @@ class Contest:
         return (
             name in self.tflops
             and (
-                bool(self.peers) or all(e <= MAX_RELATIVE_ERROR for e in self.errors[name].values())
+                bool(self.peers) or all(e <= self.lone_limit for e in self.errors[name].values())
             )
             and all(ratio <= ERROR_RATIO_LIMIT for ratio in self.error_ratios(name).values())
             and self.errors[name].get("lse", 0) <= LSE_ERROR_LIMIT
@@ -82,8 +83,9 @@ def hold(
     peers: Mapping[str, Contender],
     device: str,
     measure: Callable[[Mapping[str, Call]], dict[str, float]],
+    lone_limit: float = MAX_RELATIVE_ERROR,
 ) -> Contest:
-    contest = Contest(workload.label, list(ours))
+    contest = Contest(workload.label, list(ours), lone_limit)
     if device == "cpu":
         workload = workload.shrunk()
     contenders = {**ours, **peers}
@@ -105,8 +107,9 @@ def hold(
         judge = variant.judge(inputs)
         for name in list(contenders):
             if (results := attempt(name, inputs)) is not None:
-                errors = judge(results)
-                contest.errors.setdefault(name, {}).update({kind: errors.pop("out"), **errors})
+                for part, error in judge(results).items():
+                    key = {"out": kind, "lse": "lse"}.get(part, f"{kind} {part}")
+                    contest.errors.setdefault(name, {})[key] = error
     inputs = workload.inputs(device)
     for name in list(contenders):
         attempt(name, inputs)

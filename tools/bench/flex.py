@@ -10,9 +10,11 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch._functorch.config
 from torch import Tensor
 from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 
+from gradients import Backward, BackwardOf
 from variants import Function, Variant, dense
 
 MODES = ["max-autotune-no-cudagraphs", "default"]
@@ -41,6 +43,8 @@ class Compiled:
     def _compile(self, q: Tensor, k: Tensor, v: Tensor, *tables: Tensor) -> Function:
         # Past a few compiles of one function, PyTorch gives up on it.
         torch.compiler.reset()
+        # A backward pass that reuses its saved tensors' memory could be timed only once.
+        torch._functorch.config.donated_buffer = False
         variant, (batch, length, _, _) = self._variant, q.shape
         mask, mode = variant.mask(*tables), "default"
         attend = partial(dense, mask=mask)
@@ -70,17 +74,20 @@ def start_worker(gpu: AbstractContextManager[Any]) -> None:
     benchmarker.benchmark_gpu = measure_alone  # type: ignore[method-assign]
 
 
-def compile_once(variant: Variant, mode: str, device: str) -> None:
-    Compiled(variant, mode)(*variant.inputs(device))
+def compile_once(workload: Variant | Backward, mode: str, device: str) -> None:
+    if isinstance(workload, Backward):
+        BackwardOf(Compiled(workload.variant, mode))(*workload.inputs(device))
+    else:
+        Compiled(workload, mode)(*workload.inputs(device))
 
 
-def warm_cache(variants: Sequence[Variant], mode: str, device: str) -> None:
+def warm_cache(variants: Sequence[Variant | Backward], mode: str, device: str) -> None:
     """Fills Inductor's cache on disk from a process for each core. Tuning is mostly compiling."""
     start, context = time.perf_counter(), multiprocessing.get_context("spawn")
     count = min(len(variants), len(os.sched_getaffinity(0)))
     with ProcessPoolExecutor(count, context, start_worker, (context.RLock(),)) as workers:
-        jobs = {v.label: workers.submit(compile_once, v, mode, device) for v in variants}
-    for label, job in jobs.items():
+        jobs = [(v.label, workers.submit(compile_once, v, mode, device)) for v in variants]
+    for label, job in jobs:
         if error := job.exception():
             print(f"  compiling {label} failed: {str(error)[:300]}")
     print(f"  compiled {len(jobs)} peers in {time.perf_counter() - start:.0f} s", flush=True)

@@ -8,6 +8,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
@@ -62,6 +63,10 @@ class Timer:
 
         return take_turns({name: turn(call) for name, call in calls.items()}, 5 * self.turns)
 
+    def own_stream(self) -> AbstractContextManager[object]:
+        """A backward pass runs on its forward pass's stream, and the default cannot be captured."""
+        return torch.cuda.stream(torch.cuda.Stream() if self.device == "cuda" else None)  # type: ignore[no-untyped-call]
+
     def synchronize(self) -> None:
         if self.device == "cuda":
             torch.cuda.synchronize()
@@ -80,8 +85,8 @@ class Timer:
 
         if self.device != "cuda":
             return repeat
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        with torch.cuda.graph(graph, stream=None if stream == torch.cuda.default_stream() else stream):
             repeat()
         return graph.replay
 

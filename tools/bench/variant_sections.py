@@ -38,18 +38,6 @@ class VariantSection:
             yield hold(variant, ours, rivals, settings.timer.device, settings.timer.compare)
 
 
-def warm_flex(sections: Sequence[object], settings: Settings) -> None:
-    """Compiles the peers of all these sections at once."""
-    variants = [
-        variant
-        for section in sections
-        if isinstance(section, VariantSection) and section.rivals is compiled
-        for variant in section.chosen(settings)
-    ]
-    if len(variants) > 1 and not settings.alone:
-        flex.warm_cache(variants, settings.flex_mode, settings.timer.device)
-
-
 def compiled(variant: Variant, settings: Settings) -> dict[str, Contender]:
     """Flex or compiled PyTorch, and FlashAttention-3 where it is installed and has the variant."""
     peer = flex.Compiled(variant, settings.flex_mode)
