@@ -28,7 +28,9 @@ tile::Builder Draft::host() {
 Value Draft::lift(Value value) {
   tile::Builder b = host();
   IRMapping copies;
-  return cloneSlice(b, value, copies, [&](Operation *op) { return op->getParentOp() != kernel; });
+  return cloneSlice(b, value, copies, [&](Operation *op) {
+    return op->getParentOp() != kernel || b.getInsertionPoint()->isBeforeInBlock(op);
+  });
 }
 
 bool Draft::holds(Value condition) {
@@ -115,6 +117,14 @@ void eraseEffects(Operation *root, function_ref<bool(StoreOp)> keeps) {
     if (isa<AssertOp>(op) || (store && !(keeps && keeps(store))))
       op->erase();
   });
+}
+
+Operation *cloneAgain(OpBuilder &b, Operation *op, IRMapping &copies) {
+  op->walk([&](Block *block) {
+    for (Value argument : block->getArguments())
+      copies.erase(argument);
+  });
+  return b.clone(*op, copies);
 }
 
 SmallVector<StoreOp> addsIn(Operation *root) {

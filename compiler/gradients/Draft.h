@@ -55,6 +55,10 @@ private:
 /// Erases the stores under `root` that `keeps` rejects, and the asserts.
 void eraseEffects(mlir::Operation *root, llvm::function_ref<bool(tile::StoreOp)> keeps = nullptr);
 
+/// Clones `op`, even if `copies` holds an earlier copy of it. MLIR would take the arguments of its
+/// blocks, being mapped, as ones to leave out.
+mlir::Operation *cloneAgain(mlir::OpBuilder &b, mlir::Operation *op, mlir::IRMapping &copies);
+
 /// The atomic adds under `root`, in order.
 llvm::SmallVector<tile::StoreOp> addsIn(mlir::Operation *root);
 

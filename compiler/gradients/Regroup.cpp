@@ -2,10 +2,14 @@
 // becomes a sum in registers. For the keys of attention, that swaps the grid with the loop.
 #include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/HostValues.h"
+#include "compiler/analysis/Linearity.h"
+#include "compiler/analysis/Masks.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/gradients/Extract.h"
 #include "compiler/gradients/Places.h"
 #include "compiler/gradients/Steps.h"
+
+#include <mlir/IR/IRMapping.h>
 
 using namespace mlir;
 using namespace attile::tile;
@@ -50,6 +54,44 @@ MapOp groupOf(StoreOp add, Binder binder, Draft &draft) {
       !binder.hasHostBounds() || binder.step() != 1)
     return {};
   return draft.holds(tile::Builder(quotient).lt(0, quotient.getOperand(1))) ? quotient : nullptr;
+}
+
+/// Moves the atomic adds in which `total`, a loop's sum of `term`, ends into that loop, where they
+/// add each term. All that follows a gradient is linear in it. Fails where it meets another.
+bool addEachTerm(OpResult total, Value term) {
+  Operation *loop = total.getOwner();
+  DenseSet<Value> dependent = {total};
+  SmallVector<StoreOp> adds;
+  for (Operation *op = loop->getNextNode(); op; op = op->getNextNode()) {
+    if (llvm::none_of(inputsOf(op), [&](Value input) { return dependent.contains(input); }))
+      continue;
+    auto isForeign = [&](OpOperand &operand) {
+      return linearityOf(operand) == Linearity::Addend && !dependent.contains(operand.get()) &&
+             !isZero(operand.get());
+    };
+    auto store = dyn_cast<StoreOp>(op);
+    if (op->getNumRegions() > 0 || (store && !store.getAdd()) ||
+        llvm::any_of(op->getOpOperands(), isForeign))
+      return false;
+    dependent.insert_range(op->getResults());
+    if (store)
+      adds.push_back(store);
+  }
+
+  tile::Builder b(loop->getRegion(0).front().getTerminator());
+  if (term.getParentBlock() == b.getBlock())
+    b.setInsertionPointAfterValue(term);
+  auto followsLoop = [&](Operation *op) {
+    return op->getBlock() == loop->getBlock() && loop->isBeforeInBlock(op);
+  };
+  IRMapping copies;
+  copies.map(total, term);
+  for (StoreOp add : adds) {
+    for (OpOperand &operand : add->getOpOperands())
+      operand.set(cloneSlice(b, operand.get(), copies, followsLoop));
+    add->moveBefore(b.getBlock(), b.getInsertionPoint());
+  }
+  return true;
 }
 
 class Regrouper {
@@ -163,10 +205,12 @@ private:
     for (auto [result, variable, next] :
          llvm::zip_equal(loop.getResults(), loop.getRegionIterArgs(), loop.getYieldedValues())) {
       auto update = next.getDefiningOp<MapOp>();
-      const std::optional<Place> place = findPlace(result, before, draft);
-      if (!place || !update || update.getOperand(0) != variable)
+      if (!update || update.getOperand(0) != variable)
         return false;
-      sums.emplace_back(result, update.getOperand(1), *place);
+      if (const std::optional<Place> place = findPlace(result, before, draft))
+        sums.emplace_back(result, update.getOperand(1), *place);
+      else if (!addEachTerm(result, update.getOperand(1)))
+        return false;
     }
     SmallVector<StoreOp> added;
     for (auto &[result, term, place] : sums) {
@@ -181,7 +225,8 @@ private:
     }
 
     tile::Builder after(loop->getNextNode());
-    for (auto [result, add] : llvm::zip_equal(loop.getResults(), added)) {
+    for (auto [sum, add] : llvm::zip_equal(sums, added)) {
+      OpResult result = std::get<OpResult>(sum);
       StoreOp::create(before, before.constant(0.F, result.getType()), add.getTensor(),
                       add.getSubscripts());
       result.replaceAllUsesWith(loadPrivate(after, add.getTensor(), add.getSubscripts()));

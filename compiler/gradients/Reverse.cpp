@@ -67,7 +67,7 @@ void Reverse::replay(Block &block) {
       weights = recomputeWeights(b, softmax, [&](Value value) { return primal(value); });
       copies.map(softmax.getWeights(), weights.value);
     } else if (!isa<GridOp>(op)) {
-      Operation *copy = b.clone(op, copies);
+      Operation *copy = cloneAgain(b, &op, copies);
       op.walk([&](StoreOp store) {
         if (store->hasAttr(kSavesAttr))
           reload(store);

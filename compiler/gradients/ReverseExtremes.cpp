@@ -24,14 +24,14 @@ Adjoint Reverse::shareAmongTies(LoopLikeOpInterface loop, unsigned position,
   // Equality needs the very same rounding, so the result is not taken from another grid.
   topGridOf(b.getBlock()->getParentOp())->setAttr(kSettledAttr, b.getUnitAttr());
   IRMapping mapping = copies;
-  Operation *again = b.clone(*loop, mapping);
+  Operation *again = cloneAgain(b, loop, mapping);
   eraseEffects(again);
   const Value result = again->getResult(position), init = loop.getInits()[position];
 
   Value initAttains = b.eq(primal(init), result);
   Value first = b.cast(initAttains, b.getF32Type());
   mapping = copies;
-  auto counting = cast<LoopLikeOpInterface>(b.clone(*loop, mapping));
+  auto counting = cast<LoopLikeOpInterface>(cloneAgain(b, loop, mapping));
   eraseEffects(counting);
   counting.getInitsMutable()[position].set(first);
   for (OpOperand *use : variable.updates) {

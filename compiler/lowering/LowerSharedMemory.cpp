@@ -91,13 +91,22 @@ static Fragment read(Emitter &b, BufferType buffer, Value address, Type type, Va
   return result;
 }
 
+/// Whether the rows or the columns of the accumulator `tile` are contiguous in `buffer`.
+static NVVM::MMALayout orderOf(BufferType buffer, Type tile) {
+  return Accumulator::match(tile)->columns.getName() == buffer.getAxes().back().getName()
+             ? NVVM::MMALayout::row
+             : NVVM::MMALayout::col;
+}
+
 /// Where this lane points when its warp moves the 16 by 16 elements from `row` and `column` on.
-static Value matrixPointer(Emitter &b, BufferType buffer, Value address, Value row,
-                           int64_t column) {
-  Value lane = b.thread.lane;
-  return b.sharedPointer(b.add(
-      address, offsetIn(b, buffer,
-                        {b.add(row, b.rem(lane, 16)), b.add(b.mul(b.div(lane, 16), 8), column)})));
+static Value matrixPointer(Emitter &b, BufferType buffer, NVVM::MMALayout order, Value address,
+                           Value row, int64_t column) {
+  Value lane = b.thread.lane, left = b.add(b.mul(b.div(lane, 16), 8), column);
+  const Values place =
+      order == NVVM::MMALayout::row
+          ? Values{b.add(row, b.rem(lane, 16)), left}
+          : Values{b.add(left, b.rem(lane, 8)), b.add(row, b.mul(b.rem(b.div(lane, 8), 2), 8))};
+  return b.sharedPointer(b.add(address, offsetIn(b, buffer, place)));
 }
 
 /// The first of this warp's 16 rows in a band of an accumulator.
@@ -113,7 +122,6 @@ static NVVM::LdStMatrixShapeAttr matrixShape(Emitter &b) {
 static std::optional<Accumulator> matrixLayout(BufferType buffer, Type tile) {
   const std::optional<Accumulator> layout = Accumulator::match(tile);
   const bool fits = layout && buffer.getSwizzle() && buffer.getElementBytes() == 2 &&
-                    withoutLayout(layout->columns) == buffer.getAxes().back() &&
                     layout->columns.getSize() % 16 == 0;
   return fits ? layout : std::nullopt;
 }
@@ -124,12 +132,13 @@ static Fragment readMatrices(Emitter &b, BufferType buffer, Value address, Type 
   auto four =
       LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(4, b.getI32Type()));
   auto pair = VectorType::get(2, buffer.getElementType());
+  const NVVM::MMALayout order = orderOf(buffer, type);
   for (int64_t band = 0; band < registersOf(rows) / 2; ++band) {
     const SmallVector<int64_t> matrices = result.matrices(band);
     for (int64_t next = 0; next < std::ssize(matrices); next += 4) {
-      Value pointer = matrixPointer(b, buffer, address, firstRow(b, rows, band), 4 * next);
-      Value loaded = NVVM::LdMatrixOp::create(b, four, pointer, 4, NVVM::MMALayout::row,
-                                              matrixShape(b), NVVM::LdStMatrixEltType::B16);
+      Value pointer = matrixPointer(b, buffer, order, address, firstRow(b, rows, band), 4 * next);
+      Value loaded = NVVM::LdMatrixOp::create(b, four, pointer, 4, order, matrixShape(b),
+                                              NVVM::LdStMatrixEltType::B16);
       for (auto [i, word] : llvm::enumerate(b.fields(loaded)))
         result.setRun(matrices[next + i], columns, b.unpack(b.bitcast(word, pair)));
     }
@@ -141,12 +150,13 @@ static Fragment readMatrices(Emitter &b, BufferType buffer, Value address, Type 
 static void writeMatrices(Emitter &b, const Fragment &input, ArrayRef<int64_t> matrices,
                           BufferType buffer, Value address, Value row) {
   AxisAttr columns = Accumulator::match(input.type)->columns;
+  const NVVM::MMALayout order = orderOf(buffer, input.type);
   for (size_t next = 0; next < matrices.size(); next += 4) {
     Values words;
     for (const int64_t first : matrices.slice(next, 4))
       words.push_back(b.bitcast(b.pack(input.run(first, columns, 2)), b.getI32Type()));
-    NVVM::StMatrixOp::create(b, matrixPointer(b, buffer, address, row, 4 * next), words,
-                             NVVM::MMALayout::row, matrixShape(b), NVVM::LdStMatrixEltType::B16);
+    NVVM::StMatrixOp::create(b, matrixPointer(b, buffer, order, address, row, 4 * next), words,
+                             order, matrixShape(b), NVVM::LdStMatrixEltType::B16);
   }
 }
 

@@ -59,6 +59,7 @@ struct LowerToNvvm : impl::LowerToNvvmBase<LowerToNvvm> {
     });
     Patterns patterns(types, &getContext());
     addValuePatterns(patterns);
+    addLinePatterns(patterns);
     addGlobalMemoryPatterns(patterns);
     addSharedMemoryPatterns(patterns);
     addRingPatterns(patterns);

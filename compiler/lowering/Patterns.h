@@ -66,6 +66,7 @@ private:
 };
 
 void addValuePatterns(Patterns &patterns);
+void addLinePatterns(Patterns &patterns);
 void addGlobalMemoryPatterns(Patterns &patterns);
 void addSharedMemoryPatterns(Patterns &patterns);
 void addRingPatterns(Patterns &patterns);

@@ -35,10 +35,14 @@ LayoutChoice::LayoutChoice(warp::BlockOp block, int64_t warpgroups) : warpgroups
            warp::asColumns(withoutAxis(axesOf(tile), rows.getName())[0])});
   });
 
-  block.walk([&](warp::SpreadOp op) {
-    AxisAttr warps = op.getBuffer().getAxes()[0], line = op.getBuffer().getAxes()[1];
+  auto fixLine = [&](auto op) {
+    // A line is longer than the warps are many.
+    const auto [warps, line] = std::ranges::minmax(axesOf(op.getLine()), {}, &AxisAttr::getSize);
     fix({warp::withDigits(warps, Digit{warps.getSize(), warp::kWarpThreads}),
          warp::withDigits(line, {{warp::kWarpThreads, 1}, {line.getSize() / warp::kWarpThreads}})});
+  };
+  block.walk([&](Operation *op) {
+    TypeSwitch<Operation *>(op).Case<warp::SpreadOp, warp::CollectOp>(fixLine);
   });
 
   SmallVector<Axes> others;

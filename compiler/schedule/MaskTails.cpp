@@ -128,7 +128,22 @@ private:
         zeroAtSource(side.get(), axis);
   }
 
+  /// Whether `op` adds a computed tile at subscripts that mix its axes. Those are costly to mask,
+  /// and adding 0 changes nothing.
+  static bool scattersSums(StoreOp op) {
+    Value terms = op.getValue();
+    return op.getAdd() && elementOf(terms).isF32() && terms.getDefiningOp<MapOp>() &&
+           axesOf(terms).size() == 2 &&
+           llvm::equal(axesOf(terms), unionOfAxes(op.getSubscripts().getTypes())) &&
+           llvm::any_of(op.getSubscripts(), [](Value it) { return axesOf(it).size() == 2; });
+  }
+
   void mask(StoreOp op) {
+    if (scattersSums(op)) {
+      for (AxisAttr axis : axesOf(op.getValue()))
+        zeroAtSource(op.getValue(), axis);
+      return;
+    }
     for (AxisAttr axis : unionOfAxes(op.getSubscripts().getTypes()))
       mask(*llvm::find_if(
                op.getSubscriptsMutable(),

@@ -25,7 +25,7 @@ def ShareLines : SchedulePass<"share-lines"> {
   let summary = "Computes once in each warp what depends only on the column, or on `column - row`";
   let description = [{
     A table of keys, or a relative-position bias from a table or a formula, then costs a read of
-    shared memory.
+    shared memory. The other way round, an atomic add to such a table is summed in each warp first.
   }];
 }
 

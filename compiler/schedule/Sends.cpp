@@ -54,8 +54,8 @@ void sendAccumulators(warp::BlockOp block, const GridAxes &axes, IntegerRanges &
       continue;
     const bool transposed = box->rows().getName() != product->rows;
     const bool fits =
-        element.isF32() ? !transposed || box->rows().getSize() <= warp::kMmaMaxColumns
-                        : isa<Float16Type, BFloat16Type>(element) && !transposed && !store.getAdd();
+        (element.isF32() || (isa<Float16Type, BFloat16Type>(element) && !store.getAdd())) &&
+        (!transposed || box->rows().getSize() <= warp::kMmaMaxColumns);
     if (fits)
       replaceBySend(store, *box, transposed);
     sendsAny |= fits;

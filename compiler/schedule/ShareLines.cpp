@@ -34,10 +34,15 @@ public:
     });
   }
 
-  /// The largest such tiles that cost more than a read of shared memory.
+  /// Whether `value` is a scalar, or the same all along each column or diagonal.
+  bool isSteady(Value value) const {
+    return axesOf(value).empty() || (drifts.contains(value) && drifts.lookup(value) == 0);
+  }
+
+  /// The largest such tiles that cost more than a read of shared memory, each before its inputs.
   SmallVector<Value> roots() const {
     SmallVector<Value> found;
-    for (auto [value, drift] : drifts) {
+    for (auto [value, drift] : llvm::reverse(drifts)) {
       auto isLine = [&](Operation *user) {
         return user->getNumResults() == 1 && drifts.contains(user->getResult(0));
       };
@@ -83,38 +88,49 @@ tile::Builder earliestBuilder(Value root, const SetVector<Operation *> &tiles) {
   return b;
 }
 
-/// `root`, computed by the lanes of each warp for its last row and enough columns, and then spread.
-Value spread(Value root, AxisAttr rows, AxisAttr columns) {
-  const SetVector<Operation *> tiles = tilesOf(root);
-  tile::Builder b = earliestBuilder(root, tiles);
-  auto named = [&](AxisAttr axis, StringRef suffix, int64_t size) {
-    return AxisAttr::get(b.getStringAttr(axis.getName().getValue() + suffix), size);
-  };
-  const bool isDiagonal = axesOf(root).size() == 2;
-  const int64_t length = columns.getSize() + (isDiagonal ? SpreadOp::kRows - 1 : 0);
-  AxisAttr warps = named(rows, ".warp", rows.getSize() / SpreadOp::kRows);
-  AxisAttr line =
-      named(columns, isDiagonal ? ".diagonal" : ".line", llvm::alignTo(length, warp::kWarpThreads));
-
-  IRMapping copies;
-  for (Operation *op : tiles) {
-    auto inputs = llvm::map_to_vector(op->getOperands(),
-                                      [&](Value it) { return copies.lookupOrDefault(it); });
-    Value copy;
-    if (auto positions = dyn_cast<PositionsOp>(op); positions && positions.getAxis() == rows)
-      copy = b.add(b.mul(b.positions(b.i64(0), warps), SpreadOp::kRows),
-                   b.add(inputs[0], SpreadOp::kRows - 1));
-    else if (positions)
-      copy = b.positions(inputs[0], line);
-    else if (auto map = dyn_cast<MapOp>(op))
-      copy = MapOp::create(b, map.getFunction(), inputs);
-    else if (isa<LoadOp>(op))
-      copy = LoadOp::create(b, inputs.front(), ArrayRef(inputs).drop_front());
-    else
-      copy = b.cast(inputs[0], elementOf(op->getResult(0)));
-    copies.map(op->getResult(0), copy);
+/// A line for each warp, which stands for the columns of a tile or for its diagonals.
+class Line {
+public:
+  Line(AxisAttr rows, AxisAttr columns, bool isDiagonal) : rows(rows) {
+    auto named = [&](AxisAttr axis, StringRef suffix, int64_t size) {
+      return AxisAttr::get(StringAttr::get(axis.getContext(), axis.getName().getValue() + suffix),
+                           size);
+    };
+    const int64_t length = columns.getSize() + (isDiagonal ? SpreadOp::kRows - 1 : 0);
+    warps = named(rows, ".warp", rows.getSize() / SpreadOp::kRows);
+    along = named(columns, isDiagonal ? ".diagonal" : ".line",
+                  llvm::alignTo(length, warp::kWarpThreads));
   }
-  Value whole = b.broadcast(copies.lookup(root), {warps, line});
+
+  /// `root`, computed by the lanes of each warp for its last row and enough columns.
+  Value compute(tile::Builder &b, Value root) const {
+    IRMapping copies;
+    for (Operation *op : tilesOf(root)) {
+      auto inputs = llvm::map_to_vector(op->getOperands(),
+                                        [&](Value it) { return copies.lookupOrDefault(it); });
+      Value copy;
+      if (auto positions = dyn_cast<PositionsOp>(op); positions && positions.getAxis() == rows)
+        copy = b.add(b.mul(b.positions(b.i64(0), warps), SpreadOp::kRows),
+                     b.add(inputs[0], SpreadOp::kRows - 1));
+      else if (positions)
+        copy = b.positions(inputs[0], along);
+      else if (auto map = dyn_cast<MapOp>(op))
+        copy = MapOp::create(b, map.getFunction(), inputs);
+      else if (isa<LoadOp>(op))
+        copy = LoadOp::create(b, inputs.front(), ArrayRef(inputs).drop_front());
+      else
+        copy = b.cast(inputs[0], elementOf(op->getResult(0)));
+      copies.map(op->getResult(0), copy);
+    }
+    return b.broadcast(copies.lookup(root), {warps, along});
+  }
+
+  AxisAttr rows, warps, along;
+};
+
+Value spread(Value root, AxisAttr rows, AxisAttr columns) {
+  tile::Builder b = earliestBuilder(root, tilesOf(root));
+  Value whole = Line(rows, columns, axesOf(root).size() == 2).compute(b, root);
 
   // As late as its users allow, so that it takes no registers meanwhile.
   Block *home = root.getParentBlock();
@@ -124,6 +140,75 @@ Value spread(Value root, AxisAttr rows, AxisAttr columns) {
       first = user;
   b.setInsertionPoint(first);
   return SpreadOp::create(b, root.getType(), whole);
+}
+
+/// Makes one add of a warp's line where all of it goes to one element, as it does far out in a
+/// clamped table. Adds to one address would queue up.
+void mergeEqualPlaces(StoreOp add, AxisAttr along) {
+  tile::Builder b(add);
+  Value meet = b.boolean(true);
+  OpOperand *moving = nullptr;
+  for (OpOperand &subscript : add.getSubscriptsMutable())
+    if (Value it = subscript.get(); !axesOf(it).empty()) {
+      meet = b.both(meet, b.eq(b.reduce(Function::Min, it, along.getName()),
+                               b.reduce(Function::Max, it, along.getName())));
+      moving = &subscript;
+    }
+  Value total = b.reduce(Function::Add, add.getValue(), along.getName());
+  add.getValueMutable().assign(b.select(meet, total, add.getValue()));
+  moving->set(b.select(b.both(meet, b.lt(0, b.positions(b.i64(0), along))), -1, moving->get()));
+}
+
+/// If `add` goes to one element for each column or diagonal, each warp sums its own rows first.
+void collect(StoreOp add, const Lines &lines, AxisAttr rows, AxisAttr columns, bool isDiagonal) {
+  Value terms = add.getValue();
+  SmallVector<Value> factors;
+  for (MapOp product;
+       (product = terms.getDefiningOp<MapOp>()) && product.getFunction() == Function::Mul &&
+       axesOf(product.getOperand(1)).empty();
+       terms = product.getOperand(0))
+    factors.push_back(product.getOperand(1));
+  if (auto sum = terms.getDefiningOp<ReduceOp>();
+      sum && sum.getFunction() == Function::Add && !isDiagonal)
+    terms = sum.getInput();
+  const Axes moving = unionOfAxes(add.getSubscripts().getTypes());
+  if (terms.getType() != typeOver({rows, columns}, Float32Type::get(add.getContext())) ||
+      moving.size() != (isDiagonal ? 2 : 1) ||
+      !llvm::all_of(add.getSubscripts(), [&](Value it) { return lines.isSteady(it); }))
+    return;
+
+  tile::Builder b(add);
+  const Line line(rows, columns, isDiagonal);
+  Value sums = warp::CollectOp::create(b, typeOver({line.warps, line.along}, b.getF32Type()), terms,
+                                       isDiagonal);
+  for (Value factor : factors)
+    sums = b.mul(sums, factor);
+  auto isKinked = [](Operation *op) {
+    auto map = dyn_cast<MapOp>(op);
+    return !isa<PositionsOp>(op) &&
+           !(map &&
+             llvm::is_contained({Function::Add, Function::Sub, Function::Neg}, map.getFunction()));
+  };
+  const bool mayMeet =
+      isDiagonal &&
+      llvm::any_of(sliceOf(llvm::to_vector(add.getSubscripts()), makesTile), isKinked);
+  add.getValueMutable().assign(sums);
+  for (OpOperand &subscript : add.getSubscriptsMutable())
+    if (!axesOf(subscript.get()).empty())
+      subscript.set(line.compute(b, subscript.get()));
+  if (mayMeet)
+    mergeEqualPlaces(add, line.along);
+}
+
+void collectAdds(warp::BlockOp block, AxisAttr rows, AxisAttr columns) {
+  const Lines diagonals(block, columns, rows), straight(block, columns);
+  block.walk([&](StoreOp store) {
+    if (store.getAdd()) {
+      collect(store, diagonals, rows, columns, /*isDiagonal=*/true);
+      collect(store, straight, rows, columns, /*isDiagonal=*/false);
+    }
+  });
+  eraseDeadOps(block);
 }
 
 void shareLines(warp::BlockOp block, AxisAttr rows, AxisAttr columns) {
@@ -155,8 +240,12 @@ struct ShareLines : impl::ShareLinesBase<ShareLines> {
             axes.precedes(product.rows, product.columns) && axes[product.columns].binder)
           shapes.insert({rows, columns});
       }
-      for (auto [rows, columns] : shapes)
+      for (auto [rows, columns] : shapes) {
+        // The points of a grid add in no set order, so its warps need not either.
+        if (isa_and_present<GridOp>(axes[rows.getName()].binder))
+          collectAdds(block, rows, columns);
         shareLines(block, rows, columns);
+      }
     });
   }
 };

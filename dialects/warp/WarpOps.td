@@ -136,6 +136,20 @@ def Warp_SpreadOp : Warp_Op<"spread"> {
   }];
 }
 
+def Warp_CollectOp : Warp_Op<"collect", [Pure]> {
+  let summary = "Sums each warp's rows of an accumulator along its columns, or its diagonals";
+  let description = [{
+    The reverse of `warp.spread`: each element of `input` is added to the element of the line that
+    would be spread to it. The rest of the line is 0. It takes only shuffles.
+  }];
+  let arguments = (ins Tile_TileType:$input, UnitAttr:$diagonals);
+  let results = (outs Tile_TileType:$line);
+  let assemblyFormat = [{
+    (`diagonals` $diagonals^)? $input attr-dict
+    `:` qualified(type($input)) `->` qualified(type($line))
+  }];
+}
+
 def Warp_RingOp : Warp_Op<"ring"> {
   let summary = "Sets up a ring; a `warp.sync` must follow before it is used";
   let description = [{
@@ -210,8 +224,8 @@ def Warp_SendOp : Warp_Op<"send"> {
     Each warp passes its own 16 rows through `panels` panels of its own, so no barrier is needed.
     `coordinates` are those of the tile's first element, and `row_dim` is the one that rows step.
 
-    If it is `transposed`, rows step the first coordinate and columns step `row_dim`. The tile then
-    goes as one box, and has 32-bit elements. `stride` is the step in bytes from one warp's panels
+    If it is `transposed`, rows step the first coordinate and columns step `row_dim`. A warp's rows
+    then go as one box. `stride` is the step in bytes from one warp's panels
     to the next warp's, if that is more than they take.
   }];
   let arguments = (ins Tile_TileType:$input, Warp_TensorMapType:$map, Variadic<I32>:$coordinates,

@@ -163,7 +163,8 @@ def test_infinite_derivatives_that_are_not_taken(device):
     x, y = torch.tensor([[0.0, -1.0, 4.0], [-inf, -inf, 0.0]], device=device.memory)
     kernel = kernels.untaken_sides.with_options(device=device.name)
     _, (dx, dy) = gradients_of(kernel, (x, y), [torch.ones_like(x)])
-    torch.testing.assert_close([dx.tolist(), dy.tolist()], [[0, 0, 0.5], [0, 0, 3.25]], atol=1e-6, rtol=0)
+    assert dx.tolist() == pytest.approx([0, 0, 0.5])
+    assert dy.tolist() == pytest.approx([0, 0, 3.25])
 
 
 def test_detach_floor_and_casts(device):

@@ -84,7 +84,10 @@ def test_dense_mask(device, qkv):
 
 def test_alibi(device, qkv):
     i, j = positions(qkv[0])
-    score = lambda s, slopes, _: s - slopes.view(-1, 1, 1) * (i - j)
+
+    def score(s, slopes, _):
+        return s - slopes.view(-1, 1, 1) * (i - j)
+
     check_score(device, library.alibi, score, qkv, floats(device, 0.5, 0.004), True, slack=PER_HEAD)
 
 
@@ -98,7 +101,10 @@ def test_relative_position(device, qkv, deterministic):
     kernel = library.relative_position.with_options(deterministic=deterministic)
     for reach in 16, 2000:
         table = device.randn(HEADS, 2 * reach + 1, dtype=torch.float32)
-        score = lambda s, table, _, r=reach: s + table[:, (j - i).clamp(-r, r) + r]
+
+        def score(s, table, _, r=reach):
+            return s + table[:, (j - i).clamp(-r, r) + r]
+
         *_, gradient = check_score(device, kernel, score, qkv, table, True)
         assert not gradient[:, reach + 1 :].any()
     if deterministic and device.name == "cuda":
@@ -121,7 +127,10 @@ def test_dense_bias(device, qkv, dimensions, dtype):
 def test_a_row_whose_bias_is_huge_and_finite(device, qkv):
     bias = torch.zeros(qkv[0].shape[1], 1, device=device.memory)
     bias[3] = torch.finfo(torch.float32).min
-    define = lambda q, k, v, bias: attention(q, k, v, bias=bias)[:2]
+
+    def define(q, k, v, bias):
+        return attention(q, k, v, bias=bias)[:2]
+
     check_gradients(device, library.dense_bias, define, *qkv, bias, wanted=[2])
 
 
@@ -137,21 +146,30 @@ def test_sinks(device, qkv):
 def test_dropout(device, qkv):
     batch, n, _, _ = qkv[0].shape
     gate = (uniform(5, batch, HEADS, n, n).to(device.memory) >= 0.25) / 0.75
-    define = lambda *it: attention(*it[:3], causal=True, gate=gate)[:2]
+
+    def define(*it):
+        return attention(*it[:3], causal=True, gate=gate)[:2]
+
     check_gradients(device, library.dropout, define, *qkv, 0.25, 5, True)
 
 
 def test_forgetting(device, qkv):
     batch, n, _, _ = qkv[0].shape
     decay = (device.randn(batch, HEADS, n, dtype=torch.float32) + 4).sigmoid().log().cumsum(-1)
-    score = lambda s, decay: s + decay[..., None] - decay[..., None, :]
+
+    def score(s, decay):
+        return s + decay[..., None] - decay[..., None, :]
+
     check_score(device, examples.forgetting, score, qkv, decay)
 
 
 @pytest.mark.devices("cpu", "emulator")
 def test_scalable_softmax(device, qkv):
     lengths = (positions(qkv[0])[0] + 1).double().log()
-    score = lambda s, gains: s * gains.view(-1, 1, 1) * lengths
+
+    def score(s, gains):
+        return s * gains.view(-1, 1, 1) * lengths
+
     gains = floats(device, 0.2, 0.43)
     check_score(device, examples.scalable_softmax, score, qkv, gains, slack=PER_HEAD)
 
@@ -170,7 +188,10 @@ def test_kerple(device, qkv):
 @pytest.mark.devices("cpu", "emulator")
 def test_neighbourhood(device, qkv):
     i, j = positions(qkv[0])
-    near = lambda query, key, size: (query.clamp(2, size - 3) - key).abs() <= 2
+
+    def near(query, key, size):
+        return (query.clamp(2, size - 3) - key).abs() <= 2
+
     keep = near(i // 20, j // 20, 10) & near(i % 20, j % 20, 20)
     check_mask(device, examples.neighbourhood, keep, qkv, 20, 2)
 
@@ -183,8 +204,12 @@ def test_block_diffusion(device, qkv):
 
 
 def test_qk_norm(device, qkv):
-    normal = lambda t: torch.rms_norm(t, t.shape[3:], eps=1e-6)
-    define = lambda q, k, v: attention(normal(q), normal(k), v, causal=True).out
+    def normal(t):
+        return torch.rms_norm(t, t.shape[3:], eps=1e-6)
+
+    def define(q, k, v):
+        return attention(normal(q), normal(k), v, causal=True).out
+
     check_gradients(device, examples.qk_norm, define, 5 * qkv[0], qkv[1] / 3, qkv[2])
 
 
@@ -208,7 +233,9 @@ def test_differential(device, qkv):
 
 
 def test_sigmoid_attention(device, qkv):
-    weigh = lambda s, keep: (s - math.log(s.shape[3])).sigmoid() * keep
+    def weigh(s, keep):
+        return (s - math.log(s.shape[3])).sigmoid() * keep
+
     check_weights(device, examples.sigmoid_attention, weigh, qkv)
 
 
@@ -226,6 +253,8 @@ def test_matmul(device):
 
 
 def test_rms_norm(device):
-    define = lambda x, weight: torch.rms_norm(x, x.shape[1:], weight, 1e-6)
+    def define(x, weight):
+        return torch.rms_norm(x, x.shape[1:], weight, 1e-6)
+
     inputs = device.randn(70, 300, dtype=torch.float32), device.randn(300, dtype=torch.float32)
     check_gradients(device, attile.load("norm").rms_norm, define, *inputs)

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from attile.kernels import ragged
 from attile.kernels.attention import causal, full
 
 import attile
+from attile.kernels import ragged
 from gradients import check_gradients, gradients_of
 from reference import assert_identical, attention
 
@@ -102,7 +102,13 @@ def test_a_loss_on_lse_alone(device):
 def test_views(device):
     q, k, v = device.randn(2, 70, 3, 2, 64).unbind(2)
     check(device, causal, q, k[:1].expand_as(k), v)
-    check(device, causal, device.randn(2, 70, 2, 65)[..., 1:], k, device.randn(2, 70, 2, 128)[..., ::2])
+    check(
+        device,
+        causal,
+        device.randn(2, 70, 2, 65)[..., 1:],
+        k,
+        device.randn(2, 70, 2, 128)[..., ::2],
+    )
 
 
 def test_the_missing_keys_of_a_partial_tile_cause_no_overflow(device):

@@ -69,9 +69,7 @@ class Contest:
         """Whether `name` ran, and within the accuracy gate. A NaN fails."""
         return (
             name in self.tflops
-            and (
-                bool(self.peers) or all(e <= self.lone_limit for e in self.errors[name].values())
-            )
+            and (bool(self.peers) or all(e <= self.lone_limit for e in self.errors[name].values()))
             and all(ratio <= ERROR_RATIO_LIMIT for ratio in self.error_ratios(name).values())
             and self.errors[name].get("lse", 0) <= LSE_ERROR_LIMIT
         )

@@ -86,7 +86,9 @@ class Timer:
         if self.device != "cuda":
             return repeat
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
-        with torch.cuda.graph(graph, stream=None if stream == torch.cuda.default_stream() else stream):
+        with torch.cuda.graph(
+            graph, stream=None if stream == torch.cuda.default_stream() else stream
+        ):
             repeat()
         return graph.replay
 
