@@ -1,5 +1,6 @@
 #include "compiler/analysis/Masks.h"
 
+#include "compiler/analysis/Slices.h"
 #include <llvm/Support/SaveAndRestore.h>
 #include <mlir/Analysis/TopologicalSortUtils.h>
 #include <mlir/IR/IRMapping.h>
@@ -258,7 +259,7 @@ Value cloneSlice(OpBuilder &builder, Value value, IRMapping &copies,
     Value input = pending.pop_back_val();
     Operation *op = input.getDefiningOp();
     if (op && !copies.contains(input) && shouldClone(op) && slice.insert(op))
-      llvm::append_range(pending, op->getOperands());
+      llvm::append_range(pending, inputsOf(op));
   }
   for (Operation *op : topologicalSort(slice))
     builder.clone(*op, copies);

@@ -1,5 +1,6 @@
 #include "compiler/gradients/Draft.h"
 
+#include "compiler/analysis/Guards.h"
 #include "compiler/analysis/HostValues.h"
 #include "compiler/analysis/Masks.h"
 #include "compiler/transforms/Passes.h"
@@ -64,6 +65,7 @@ Value Draft::allocate(ArrayRef<Value> shape, Type element, Location place) {
     aligned = b.both(aligned, b.eq(b.mod(shape.back(), 16 / bytesOf(toElementType(element))), 0));
   const int64_t rank = std::ssize(shape);
   const bool isAligned = holds(aligned), isNarrow = holds(narrow);
+  llvm::for_each(std::array{aligned, narrow}, markLayoutGuards);
   b.setLoc(place);
   return AllocOp::create(b,
                          tile::TensorType::get(b.getContext(), rank, element,
@@ -105,9 +107,9 @@ void Draft::finish() {
       op->removeDiscardableAttr(mark);
   });
   cleanUp();
-  DenseSet<Value> guarded;
+  DenseSet<std::pair<Value, unsigned>> guarded;
   for (GuardOp guard : llvm::make_early_inc_range(kernel.getOps<GuardOp>()))
-    if (!guarded.insert(guard.getValue()).second)
+    if (!guarded.insert({guard.getValue(), isLayoutGuard(guard)}).second)
       guard.erase();
 }
 

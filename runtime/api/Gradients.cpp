@@ -1,5 +1,4 @@
-// `Kernel::forward` and `Kernel::backward`, and `Kernel::describe`, which says how they fit.
-#include "compiler/analysis/HostValues.h"
+// `Kernel::forward` and `Kernel::backward`.
 #include "runtime/Errors.h"
 #include "runtime/api/KernelState.h"
 
@@ -29,28 +28,6 @@ Kernel Kernel::backward(size_t results, size_t saved) const {
   for (size_t index = 0; index < results; ++index)
     derivation.added.push_back(fmt::format("grad_result{}", index));
   return Kernel(state->derive(std::move(derivation)));
-}
-
-std::vector<OutputInfo> Kernel::describe(Inputs inputs) const {
-  const std::vector<Argument> arguments = state->bind(inputs).arguments();
-  const auto variant = state->variantFor(arguments, /*deterministic=*/false);
-  const mlir::OperandRange results =
-      variant->specialization->kernel().front().getTerminator()->getOperands();
-  HostValues values(arguments);
-  std::vector<OutputInfo> outputs;
-  for (mlir::Value result : results) {
-    const mlir::Type element = mlir::cast<tile::TensorType>(result.getType()).getElementType();
-    OutputInfo output = {.type = toDataType(toElementType(element)),
-                         .isSaved = outputs.size() + variant->specialization->savedResults() >=
-                                    results.size()};
-    if (const std::optional<int64_t> position = parameterOf(result))
-      llvm::append_range(output.shape, std::get<TensorArgument>(arguments[*position]).shape);
-    else
-      for (mlir::Value size : result.getDefiningOp<tile::AllocOp>().getSizes())
-        output.shape.push_back(std::max<int64_t>(std::get<int64_t>(*values.get(size)), 0));
-    outputs.push_back(std::move(output));
-  }
-  return outputs;
 }
 
 } // namespace attile

@@ -21,8 +21,8 @@ def check(attend, groups, length, device):
         torch.randn(2, heads, length, 32).to(device, dtype)
         for heads in (HEADS, groups, groups, HEADS)
     )
-    table = torch.randn(HEADS, length).to(device).requires_grad_(GRAD)
-    parts = [shard(t).requires_grad_(GRAD) for t in (q, k, v)]
+    table = torch.randn(HEADS, length).to(device).requires_grad_()
+    parts = [shard(t).requires_grad_() for t in (q, k, v)]
     assert torch.equal(unshard(parts[0]), q)
     out = attend(
         *parts,
@@ -40,17 +40,12 @@ def check(attend, groups, length, device):
         keep=(j <= i) & (i - j < 9 * (h + b + 1)),
     ).out.transpose(1, 2)
     assert_near(out, shard(expected), dtype)
-    if not GRAD:
-        return
     out.backward(shard(seed))
     expected.backward(seed.double())
     for part, whole in zip(parts, wholes[:3], strict=True):
         assert_near(part.grad, shard(whole.grad), dtype, "a gradient")
     dist.all_reduce(table.grad)
     assert_near(table.grad, wholes[3].grad, dtype, "the table's gradient")
-
-
-GRAD = False
 
 
 def main(device):

@@ -136,14 +136,6 @@ def test_a_result_too_large_for_memory(module):
         module.affine(torch.ones(1).expand(2**50))
 
 
-def test_a_gradient_is_never_silently_dropped(module):
-    x = torch.nn.Parameter(torch.ones(3))
-    with pytest.raises(attile.Error, match="argument 'x' of affine requires a gradient"):
-        module.affine(x)
-    with torch.no_grad():
-        assert module.affine(x).tolist() == [2, 2, 2]
-
-
 def test_bad_options(module):
     with pytest.raises(ValueError, match="device must be"):
         module.affine.with_options(device="gpu")

@@ -81,13 +81,47 @@ def check_captured(device, make_score, *tensors, mask_mod=None, **shape):
 
 def test_captured_tensors_wrap_negative_subscripts(routed):
     def make_score(table, gain, slopes):
-        return lambda s, b, h, i, j: gain * s + table[h][j - i] + slopes[-1] * slopes[h] * i / 20
+        return lambda s, b, h, i, j: gain * s + table[h][j - i] + slopes[-1] * slopes[h] * j / 20
 
     tensors = (routed.randn(*shape, dtype=torch.float32) for shape in ((4, 44), (), (4,)))
     ids = routed.ints([0] * 9 + [1] * 15)
     check_captured(
         routed, make_score, *tensors, mask_mod=lambda b, h, i, j: ids[i] == ids[j], heads=4
     )
+
+
+def test_each_call_keeps_the_values_that_it_captured(routed):
+    def two_calls(attend):
+        def call(q, k, v, *tables):
+            def score(s, b, h, i, j):
+                return s * gain + table[(i + j) % 5]
+
+            gain, table = 0.5, tables[0]
+            first = attend(q, k, v, score)
+            gain, table = 1.5, tables[1]
+            return first, attend(q, k, v, score)
+
+        return call
+
+    assert_matches(
+        two_calls(flex_attention),
+        two_calls(lambda *args: flex_reference(*args)[0]),
+        *inputs(routed),
+        *routed.randn(2, 5, dtype=torch.float32),
+    )
+
+
+def test_reductions_of_short_captured_rows(routed):
+    chosen = torch.randint(6, (2, 20, 3), device=routed.memory)
+
+    def mask(b, h, i, j):
+        return (chosen[b, i] == (j // 4).unsqueeze(-1)).any(-1) | torch.all(chosen[h, i] > 1)
+
+    def make_score(left, right):
+        return lambda s, b, h, i, j: s - (0.5 * (left[i] - right[j]).abs()).sum(-1)
+
+    points = (routed.randn(n, 2, dtype=torch.float32) for n in (20, 24))
+    check_captured(routed, make_score, *points, mask_mod=mask)
 
 
 def test_dot_products_of_captured_rows(routed):

@@ -53,7 +53,14 @@ def check_drawn_call(device, rng):
             options["attn_mask"] = torch.rand(mask_shape, device=device.memory) < 0.7
         case "float":
             inputs.append(device.randn(*mask_shape, dtype=rng.choice([dtype, torch.float32])))
-    assert_matches(partial(ours, **options), partial(theirs, **options), *inputs)
+
+    def call(attend):
+        # The gradient of a mask that is the same for all keys is 0, plus every row's rounding.
+        return lambda q, k, v, *mask: attend(
+            q, k, v, *(t if t.shape[-1:] > (1,) else t.detach() + 0 * t for t in mask), **options
+        )
+
+    assert_matches(call(ours), call(theirs), *inputs)
 
 
 def test_ranks_broadcasts_layouts_and_masks(routed):

@@ -11,7 +11,6 @@ import attile
 
 pytestmark = pytest.mark.devices("cpu", "cuda")
 attile.transformers.register()
-GRAD = False
 
 SMALL = {
     "vocab_size": 50,
@@ -73,18 +72,18 @@ def batch_for(case, device):
     return arguments, real
 
 
+def assert_same_training(models, arguments, real):
+    actual, expected = (model(**arguments).logits[real] for model in models)
+    assert_close(actual, expected)
+    for logits in (actual, expected):
+        logits.square().mean().backward()
+    assert_close(*([p.grad for p in model.parameters()] for model in models))
+
+
 @pytest.mark.parametrize("case", ["plain", "left", "right", "packed"])
 @pytest.mark.parametrize("name", CONFIGS)
 def test_logits_and_gradients(device, name, case):
-    models, (arguments, real) = tiny(name, device), batch_for(case, device)
-    with torch.set_grad_enabled(GRAD):
-        actual, expected = (model(**arguments).logits[real] for model in models)
-    assert_close(actual, expected)
-    if not GRAD:
-        return
-    for logits in (actual, expected):
-        logits.square().mean().backward()
-    assert_close(*({name: p.grad for name, p in model.named_parameters()} for model in models))
+    assert_same_training(tiny(name, device), *batch_for(case, device))
 
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
@@ -142,6 +141,14 @@ def test_position_biases_and_cross_attention(device):
     )
 
 
+@pytest.mark.parametrize(("name", "case"), [("gemma2", "left"), ("llama", "packed")])
+def test_a_compiled_model_is_one_graph(device, name, case):
+    (ours, eager), (arguments, real) = tiny(name, device), batch_for(case, device)
+    assert_same_training(
+        (torch.compile(ours, backend="aot_eager", fullgraph=True), eager), arguments, real
+    )
+
+
 def test_an_option_that_is_not_supported_is_an_error(device):
     ours, _ = tiny("llama", device)
     with pytest.raises(attile.Error, match="does not support 'output_attentions'"):
@@ -163,6 +170,7 @@ def assert_same_logits(models, **arguments):
     torch.testing.assert_close(actual, expected, atol=5e-4, rtol=1e-5)
 
 
+@pytest.mark.exhaustive
 def test_pretrained_gpt2(device):
     models = pretrained("CausalLM", "openai-community/gpt2", device)
     prompt = device.ints([[464, 3139, 286, 4881, 318]]).long()
@@ -171,12 +179,14 @@ def test_pretrained_gpt2(device):
     assert torch.equal(*(model.generate(prompt, **options) for model in models))
 
 
+@pytest.mark.exhaustive
 def test_pretrained_bert(device):
     tokens = device.ints([[101, 3000, 2003, 103, 1012, 102], [101, 7592, 103, 102, 0, 0]]).long()
     models = pretrained("MaskedLM", "google-bert/bert-base-uncased", device)
     assert_same_logits(models, input_ids=tokens, attention_mask=tokens != 0)
 
 
+@pytest.mark.exhaustive
 def test_pretrained_vit(device):
     models = pretrained("ImageClassification", "google/vit-base-patch16-224", device)
     assert_same_logits(models, pixel_values=device.randn(1, 3, 224, 224, dtype=torch.float32))

@@ -101,7 +101,7 @@ void Call::differentiate(uint64_t seed) {
 
   const Kernel saving = source.forward(floatTensors);
   size_t results = 0;
-  for (OutputInfo &output : saving.describe(inputs())) {
+  for (CallInfo info = saving.describe(inputs()); OutputInfo &output : info.outputs) {
     forwardTypes.push_back({output.type, std::move(output.shape)});
     results += !output.isSaved;
   }
@@ -124,7 +124,7 @@ void Call::differentiate(uint64_t seed) {
     if (binding.name.starts_with(kIncoming))
       arguments.push_back({binding.name, inputFor(binding, seed)});
   if (arguments.size() == beforeIncoming && results > 0 && isFloat(forwardTypes.front().element)) {
-    const std::string &name = added.last(results).front().name;
+    const std::string &name = added[added.size() - results].name;
     arguments.push_back({name, tensorFor(name, forwardTypes.front(), seed)});
   }
 }

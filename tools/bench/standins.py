@@ -35,24 +35,24 @@ def alibi(score: Tensor, b: Tensor, h: Tensor, i: Tensor, j: Tensor) -> Tensor:
     return score + (j - i) * torch.exp2(-(h + 1) / 2)
 
 
-def heads_first(inputs: Inputs) -> Inputs:
-    return tuple(tensor.transpose(1, 2) for tensor in inputs)
+def heads_first(inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+    q, k, v = (tensor.transpose(1, 2) for tensor in inputs)
+    return q, k, v
 
 
 def causal_calls(inputs: Inputs) -> dict[str, Callable[[], Tensor]]:
     """The same attention by every route. Those named for PyTorch's functions return its layout."""
     views = heads_first(inputs)
-    copies = [view.contiguous() for view in views]
-    length = inputs[0].shape[1]
-    blocks = create_block_mask(causal, None, None, length, length, inputs[0].device)
+    q, k, v = (view.contiguous() for view in views)
+    blocks = create_block_mask(causal, None, None, q.shape[2], k.shape[2], q.device)
     sdpa = partial(attile.scaled_dot_product_attention, is_causal=True)
     return {
         "kernel": partial(attile.load(OUT_ONLY).causal, *inputs),
-        "flash_attn_func": partial(flash_attn.flash_attn_func, *inputs, causal=True),
+        "flash_attn_func": partial(flash_attn.flash_attn_func, *heads_first(views), causal=True),
         "sdpa, transposed": partial(sdpa, *views),
-        "sdpa, contiguous": partial(sdpa, *copies),
-        "flex, mask_mod": partial(flex.flex_attention, *copies, mask_mod=causal),
-        "flex, block_mask": partial(flex.flex_attention, *copies, block_mask=blocks),
+        "sdpa, contiguous": partial(sdpa, q, k, v),
+        "flex, mask_mod": partial(flex.flex_attention, q, k, v, mask_mod=causal),
+        "flex, block_mask": partial(flex.flex_attention, q, k, v, block_mask=blocks),
     }
 
 
@@ -93,7 +93,7 @@ def time_flex(name: str, device: str) -> dict[str, float]:
     """The first call and later ones, after another variant has loaded the compilers."""
     timer = Timer(device)
     inputs = heads_first(fitted(SMALL, device).inputs(device))
-    blocks = create_block_mask(causal, None, None, *inputs[0].shape[2:3] * 2, device)
+    blocks = create_block_mask(causal, None, None, inputs[0].shape[2], inputs[1].shape[2], device)
     attend: Any = flex.flex_attention
     if name == "Flex":
         attend = torch.compile(flex_attention, backend="inductor" if device == "cuda" else "eager")

@@ -1,5 +1,6 @@
 #include "compiler/frontend/emit/Tensors.h"
 
+#include "compiler/analysis/Guards.h"
 #include "compiler/frontend/Limits.h"
 #include "compiler/frontend/emit/Arithmetic.h"
 
@@ -37,6 +38,7 @@ static tile::TensorType allocatedType(Emitter &emitter, ArrayRef<Value> sizes, E
     aligned = b.both(aligned, b.eq(b.mod(sizes.back(), 16 / bytesOf(type)), 0));
   const bool isAligned = emitter.specialize(aligned, "alignment").as<bool>();
   const bool isNarrow = emitter.specialize(narrow, "a size").as<bool>();
+  llvm::for_each(std::array{aligned, narrow}, markLayoutGuards);
   const auto rank = static_cast<int64_t>(sizes.size());
   return tile::TensorType::get(b.getContext(), rank, toMlirType(type, b.getContext()),
                                rank ? rank - 1 : tile::TensorType::kNoUnitDim, isAligned, isNarrow);

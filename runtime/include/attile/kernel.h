@@ -45,11 +45,24 @@ struct Output {
   bool isSaved = false;
 };
 
-/// What a call would return.
+/// One tensor that a call would return. The last three members are those of `Output`.
 struct OutputInfo {
   DLDataType type;
   std::vector<int64_t> shape;
+  /// Of an allocation: the same sizes as Python expressions, such as "(q.shape[1] + n)".
+  std::vector<std::string> formulas;
+  int parameter = -1, earlier = -1;
   bool isSaved = false;
+};
+
+/// What a call would do, for a framework that plans ahead.
+struct CallInfo {
+  std::vector<OutputInfo> outputs;
+  bool returnsTuple = false;
+  /// Which of `Kernel::parameters()` it stores to.
+  std::vector<int> written;
+  /// Python expressions. All but `shape` holds for other sizes and integers that meet them.
+  std::vector<std::string> conditions;
 };
 
 enum class Device : uint8_t {
@@ -207,8 +220,8 @@ public:
   std::vector<Output> operator()(Inputs inputs, const CallOptions &options = {},
                                  bool *returnsTuple = nullptr) const;
 
-  /// The types and shapes of a call's outputs. Tensors are only descriptions, and nothing runs.
-  std::vector<OutputInfo> describe(Inputs inputs) const;
+  /// Tensors are only descriptions, and nothing runs.
+  CallInfo describe(Inputs inputs) const;
 
   /// The forward pass of the gradients of the parameters named in `wanted`, which must get float
   /// tensors: a kernel that also returns what its backward pass reads.

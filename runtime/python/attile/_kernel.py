@@ -1,10 +1,15 @@
 """Kernels as Python objects. The call itself is in the extension."""
 
+import itertools
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol
+from weakref import WeakValueDictionary
 
 import torch
+from torch._C import _len_torch_dispatch_stack as count_dispatch_modes
+from torch.compiler import is_dynamo_compiling
 
 from attile import _autograd, _native
 
@@ -95,6 +100,11 @@ class Tuning(NamedTuple):
     """The card and the class of shapes."""
 
 
+KERNELS: "WeakValueDictionary[str, Kernel]" = WeakValueDictionary()
+"""By the keys that stand for them in PyTorch's graphs."""
+SERIALS = itertools.count()
+
+
 class Kernel(_native.Kernel):
     """Call it with tensors, numbers, booleans, None or dtypes; it compiles when it needs to."""
 
@@ -111,6 +121,22 @@ class Kernel(_native.Kernel):
         self._backward_schedule, self._deterministic = backward_schedule, deterministic
         self._passes: dict[tuple[object, ...], Kernel] = {}
         self.__name__, self.__doc__ = origin.name, origin.doc
+        self._wanted: tuple[str, ...] = ()
+        self._is_backward = False
+        self._key = f"{origin.name}.{next(SERIALS)}"
+        KERNELS[self._key] = self
+
+    def __call__(self, /, *args: object, **kwargs: object) -> Any:
+        # These modules import PyTorch's compiler, which takes longer than all else.
+        if is_dynamo_compiling():
+            from attile._dynamo import call_kernel
+
+            return call_kernel(self._key, args, kwargs)
+        if count_dispatch_modes():
+            from attile._operators import dispatch
+
+            return dispatch(self, args, kwargs)
+        return self._call(*args, **kwargs)
 
     def with_options(
         self,
@@ -134,7 +160,9 @@ class Kernel(_native.Kernel):
     def forward(self, *wanted: str) -> "Kernel":
         """The forward pass of the gradients of these parameters, as autograd runs it."""
         if wanted not in self._passes:
-            self._passes[wanted] = self._derived("", self._forward(*wanted), self._schedule)
+            forward = self._derived("", self._forward(*wanted), self._schedule)
+            forward._wanted = tuple(name for name in self._parameters if name in wanted)
+            self._passes[wanted] = forward
         return self._passes[wanted]
 
     def call_saving(self, /, *args: object, **kwargs: object) -> tuple[Any, tuple[Any, ...]]:
@@ -150,9 +178,9 @@ class Kernel(_native.Kernel):
         """
         if (results, saved) not in self._passes:
             handle = self._backward(results, saved)
-            self._passes[results, saved] = self._derived(
-                "_backward", handle, self._backward_schedule
-            )
+            backward = self._derived("_backward", handle, self._backward_schedule)
+            backward._wanted, backward._is_backward = self._wanted, True
+            self._passes[results, saved] = backward
         return self._passes[results, saved]
 
     def ir(self, /, *args: object, stage: Stage = "tile", arch: str = "", **kwargs: object) -> str:
@@ -193,8 +221,19 @@ class Kernel(_native.Kernel):
             deterministic=self._deterministic,
         )
 
+    @cached_property
+    def _parameters(self) -> tuple[str, ...]:
+        return self._parameter_names()
+
+    def _bind(self, args: tuple[object, ...], kwargs: dict[str, object]) -> dict[str, Any]:
+        arguments = dict(zip(self._parameters, args, strict=False)) | kwargs
+        if len(arguments) < len(args) + len(kwargs):
+            # The runtime has the words for an argument that is given twice, or is one too many.
+            self._describe(*[None] * len(args), **dict.fromkeys(kwargs))
+        return arguments
+
     def _record(self, args: tuple[object, ...], kwargs: dict[str, object] | None) -> Any:
-        return _autograd.record(self, args, kwargs or {})
+        return _autograd.record(self, self._bind(args, kwargs or {}))
 
     def _load(self) -> "_native.Handle":
         return self._origin.load()

@@ -1,9 +1,12 @@
 from typing import Any, NewType, Self
 
+import torch
+
 Handle = NewType("Handle", object)
 Entry = tuple[str, str, Handle]
 """A kernel's name, docstring and handle."""
 Trial = tuple[str, float, str]
+Output = tuple[torch.dtype, tuple[str, ...], str, int, bool]
 
 class Error(RuntimeError): ...
 
@@ -11,7 +14,10 @@ class Kernel:
     def __new__(
         cls, *args: object, schedule: str = "", device: str = "auto", deterministic: bool = False
     ) -> Self: ...
-    def __call__(self, /, *args: object, **kwargs: object) -> Any: ...
+    def _describe(
+        self, /, *args: object, **kwargs: object
+    ) -> tuple[tuple[Output, ...], bool, tuple[str, ...], tuple[str, ...]]: ...
+    def _call(self, /, *args: object, **kwargs: object) -> Any: ...
     def _call_saving(
         self, /, *args: object, **kwargs: object
     ) -> tuple[tuple[Any, ...], int, bool]: ...

@@ -3,6 +3,12 @@
 import torch
 from torch import Tensor
 
+from attile._kernel import Kernel
+
+
+def by_determinism(kernel: Kernel) -> dict[bool, Kernel]:
+    return {False: kernel, True: kernel.with_options(deterministic=True)}
+
 
 def autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The inputs in autocast's type, where it is on."""

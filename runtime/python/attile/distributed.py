@@ -4,19 +4,18 @@ Each process passes its part of q [B, H, M, D], k and v, and gets its part of th
 heads and positions as they are in the whole sequence.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from attile._mods import Mod
 from attile._native import Error
 from attile.flex import flex_attention
 
 __all__ = ["attend_by_exchange", "attend_by_gathering", "shard", "unshard"]
 
-Mod = Callable[..., Any]
 Group = dist.ProcessGroup | None
 
 

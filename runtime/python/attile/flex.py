@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
-from attile._mods import Modded, trace_mask, trace_score
+from attile._mods import Mod, Modded
 from attile._native import Error
 from attile._standin import autocast, is_heads_first
 
@@ -29,7 +28,7 @@ def flex_attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    score_mod: Callable[..., Any] | None = None,
+    score_mod: Mod | None = None,
     block_mask: BlockMask | None = None,
     scale: float | None = None,
     enable_gqa: bool = False,
@@ -37,7 +36,7 @@ def flex_attention(
     kernel_options: object = None,
     *,
     return_aux: AuxRequest | None = None,
-    mask_mod: Callable[..., Any] | None = None,
+    mask_mod: Mod | None = None,
 ) -> Any:
     """Attention of query [B, H, M, D] over key [B, G, N, D] and value [B, G, N, E].
 
@@ -60,13 +59,11 @@ def flex_attention(
         if mask_mod is not None:
             raise Error("pass either block_mask or mask_mod, not both")
         mask_mod, blocks = block_mask.mask_mod, blocks_of(block_mask, queries, keys)
-    device = q.device
-    score, mask = trace_score(score_mod, device), trace_mask(mask_mod, device)
 
     heads_first = is_heads_first(q)
     if not heads_first:
         q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-    arguments: tuple[Any, ...] = score, mask, q, k, v, heads_first, scale, *blocks
+    arguments: tuple[Any, ...] = score_mod, mask_mod, q, k, v, heads_first, scale, *blocks
     if return_lse or (return_aux is not None and return_aux.lse):
         out, lse = FLEX(*arguments, True, False)
     else:

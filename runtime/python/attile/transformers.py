@@ -1,6 +1,5 @@
 """Attile as an attention implementation of Hugging Face's transformers."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ from torch.nn.attention.flex_attention import BlockMask
 from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
 from transformers.utils.import_utils import is_tracing
 
-from attile._mods import EMPTY, Modded, Trace, trace_mask
+from attile._mods import Mod, Modded, Trace, trace
 from attile._native import Error
 from attile._standin import autocast, dropout_seed
 
@@ -30,24 +29,25 @@ def register() -> None:
     AttentionMaskInterface.register("attile", make_mask)
 
 
-class TracedMask(BlockMask):
+class FunctionMask(BlockMask):
     """A model's mask as a function. Being a BlockMask, it is passed on to the layers untouched."""
 
-    def __init__(self, trace: Trace, sizes: tuple[int, int, int, int]) -> None:
-        self.trace, self.sizes = trace, sizes
+    def __init__(self, mod: Mod | Trace, sizes: tuple[int, int, int, int]) -> None:
+        self.mod, self.sizes = mod, sizes
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
         return self.sizes
 
     def __repr__(self) -> str:
-        return f"TracedMask(shape={self.sizes})"
+        return f"FunctionMask(shape={self.sizes})"
 
     __str__ = __repr__
 
-    def to(self, device: torch.device | str) -> "TracedMask":
-        moved = tuple(x.to(device) if isinstance(x, Tensor) else x for x in self.trace.captured)
-        return TracedMask(Trace(self.trace.steps, moved), self.sizes)
+    def to(self, device: torch.device | str) -> "FunctionMask":
+        steps, captured = trace(self.mod, "mask", torch.device(device))
+        moved = tuple(x.to(device) if isinstance(x, Tensor) else x for x in captured)
+        return FunctionMask(Trace(steps, moved), self.sizes)
 
 
 def make_mask(
@@ -56,13 +56,13 @@ def make_mask(
     kv_length: int,
     q_offset: int | Tensor = 0,
     kv_offset: int = 0,
-    mask_function: Callable[..., Any] = masking_utils.causal_mask_function,
+    mask_function: Mod = masking_utils.causal_mask_function,
     attention_mask: Tensor | None = None,
     allow_is_causal_skip: bool = True,
     allow_is_bidirectional_skip: bool = False,
     device: torch.device | str = "cpu",
     **_: object,
-) -> TracedMask | None:
+) -> FunctionMask | None:
     """Runs once for all layers. As for `sdpa`, None leaves it to a layer whether it is causal."""
     padding = attention_mask
     if padding is not None and not is_tracing(padding):
@@ -85,7 +85,11 @@ def make_mask(
         # Past the end of `padding`, where a static cache is unfilled, loads give False.
         return keep if padding is None else keep & padding[b, j + kv_offset]
 
-    return TracedMask(trace_mask(mask, torch.device(device)), (batch_size, 1, q_length, kv_length))
+    # One trace serves all layers. Dynamo must see the function at each of them.
+    mod = (
+        mask if torch.compiler.is_dynamo_compiling() else trace(mask, "mask", torch.device(device))
+    )
+    return FunctionMask(mod, (batch_size, 1, q_length, kv_length))
 
 
 def attention(
@@ -93,7 +97,7 @@ def attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: TracedMask | Tensor | None,
+    attention_mask: FunctionMask | Tensor | None,
     dropout: float = 0.0,
     scaling: float | None = None,
     is_causal: bool | None = None,
@@ -111,12 +115,12 @@ def attention(
             raise Error(f"Attile does not support '{name}'; use attn_implementation='eager'")
     q, k, v = autocast(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2))
 
-    mask, causal, reach = EMPTY, False, -1
+    mask, causal, reach = None, False, -1
     if attention_mask is None:
         causal = bool(getattr(module, "is_causal", True) if is_causal is None else is_causal)
         reach = -1 if sliding_window is None else sliding_window - 1
-    elif isinstance(attention_mask, TracedMask):
-        mask, attention_mask = attention_mask.trace, None
+    elif isinstance(attention_mask, FunctionMask):
+        mask, attention_mask = attention_mask.mod, None
 
     ids = None
     if cu_seq_lens_q is not None:
@@ -124,4 +128,4 @@ def attention(
         ids = torch.bucketize(tokens, cu_seq_lens_q, right=True, out_int32=True)
 
     options = scaling, causal, reach, softcap or 0.0, position_bias, attention_mask, ids, s_aux
-    return LAYER(EMPTY, mask, q, k, v, *options, dropout, dropout_seed(dropout, q)), None
+    return LAYER(None, mask, q, k, v, *options, dropout, dropout_seed(dropout, q)), None

@@ -4,8 +4,8 @@
 
 namespace attile::python {
 
-Arguments::Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords)
-    : kernel(kernel), tuple(tuple), keywords(keywords) {
+Arguments::Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords, bool takesLayouts)
+    : kernel(kernel), tuple(tuple), keywords(keywords), takesLayouts(takesLayouts) {
   const std::span<const ParameterInfo> parameters = kernel.parameters();
   positional.resize(PyTuple_Size(tuple));
   // The runtime refuses surplus arguments, whatever they are.
@@ -36,6 +36,8 @@ Input Arguments::convert(PyObject *object, std::string_view name) {
   }
   if (auto type = torch.typeOf(object))
     return *type;
+  if (takesLayouts && PyTuple_Check(object))
+    return convertLayout(object, name);
 
   // Such as NumPy's scalars.
   const Reference numbers = own(PyImport_ImportModule("numbers"));
@@ -60,6 +62,25 @@ DLTensor Arguments::convertTensor(PyObject *tensor, std::string_view name) {
   const DLTensor view = torch.viewOf(tensor);
   device = view.device;
   return view;
+}
+
+DLTensor Arguments::convertLayout(PyObject *layout, std::string_view name) {
+  PyObject *dtype = nullptr, *shape = nullptr, *strides = nullptr;
+  if (!PyArg_ParseTuple(layout, "OO!O!", &dtype, &PyTuple_Type, &shape, &PyTuple_Type, &strides))
+    throw PythonError();
+  const std::optional<DLDataType> type = Torch::get().typeOf(dtype);
+  if (!type)
+    throw Error(describe(name) + " has the type " +
+                std::string(textOf(own(PyObject_Str(dtype)).get())) + ", which Attile lacks");
+  const auto rank = static_cast<int32_t>(PyTuple_Size(shape));
+  auto keep = [&](PyObject *integers) {
+    std::vector<int64_t> &kept = dimensions.emplace_back();
+    for (int32_t dim = 0; dim < rank; ++dim)
+      kept.push_back(PyLong_AsLongLong(own(PySequence_GetItem(integers, dim)).get()));
+    return kept.data();
+  };
+  return {
+      .device = kCpu, .ndim = rank, .dtype = *type, .shape = keep(shape), .strides = keep(strides)};
 }
 
 std::string Arguments::describe(std::string_view name) const {

@@ -10,8 +10,9 @@ namespace attile::python {
 /// Borrows everything that it is made from.
 class Arguments {
 public:
-  /// `keywords` may be null.
-  Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords);
+  /// `keywords` may be null. With `takesLayouts`, a `(dtype, shape, strides)` is a tensor with no
+  /// data.
+  Arguments(const Kernel &kernel, PyObject *tuple, PyObject *keywords, bool takesLayouts = false);
 
   Inputs inputs() const { return {positional, named}; }
   /// Whether autograd would record the call.
@@ -24,10 +25,14 @@ public:
 private:
   Input convert(PyObject *object, std::string_view name);
   DLTensor convertTensor(PyObject *tensor, std::string_view name);
+  DLTensor convertLayout(PyObject *layout, std::string_view name);
   std::string describe(std::string_view name) const;
 
   const Kernel &kernel;
   PyObject *tuple, *keywords;
+  bool takesLayouts;
+  /// The shapes and strides of layouts.
+  std::vector<std::vector<int64_t>> dimensions;
   std::vector<Input> positional;
   std::vector<NamedInput> named;
   DLDevice device = kCpu;

@@ -113,13 +113,15 @@ PyObject *call(PyObject *self, PyObject *tuple, PyObject *keywords) {
   });
 }
 
-/// Calls a forward pass. Gives all its outputs, how many of them are saved, and whether the others
-/// form a tuple.
+/// A call for autograd or a graph to keep. Gives all its outputs, how many of them a forward pass
+/// saves, and whether the others form a tuple.
 PyObject *callSaving(PyObject *self, PyObject *tuple, PyObject *keywords) {
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
     const Arguments arguments(kernel, tuple, keywords);
-    const CallOptions options = optionsOf(self, arguments);
+    CallOptions options = optionsOf(self, arguments);
+    Torch::OwnStorage allocator;
+    options.allocator = &allocator;
     bool isTuple = false;
     auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });
     const Py_ssize_t saved = std::ranges::count_if(outputs, &Output::isSaved);
@@ -149,6 +151,26 @@ PyObject *backward(PyObject *self, PyObject *parameters) {
 PyObject *parameterNames(PyObject *self, PyObject *) {
   return guardedOn(self, [&] {
     return tupleOf(kernelOf(self).parameters(), [](auto &it) { return toPython(it.name); });
+  });
+}
+
+/// Takes a call's arguments, with a `(dtype, shape, strides)` for each tensor.
+PyObject *describe(PyObject *self, PyObject *tuple, PyObject *keywords) {
+  return guardedOn(self, [&] {
+    const Kernel &kernel = kernelOf(self);
+    const Arguments arguments(kernel, tuple, keywords, /*takesLayouts=*/true);
+    const CallInfo info = withoutGil([&] { return kernel.describe(arguments.inputs()); });
+    auto nameOf = [&](int parameter) {
+      return toPython(parameter < 0 ? "" : kernel.parameters()[parameter].name);
+    };
+    const Reference outputs = tupleOf(info.outputs, [&](const OutputInfo &output) {
+      return own(Py_BuildValue(
+          "OOOiN", Torch::get().dtypeOf(output.type), tupleOf(output.formulas, toPython).get(),
+          nameOf(output.parameter).get(), output.earlier, PyBool_FromLong(output.isSaved)));
+    });
+    return own(Py_BuildValue("ONOO", outputs.get(), PyBool_FromLong(info.returnsTuple),
+                             tupleOf(info.written, nameOf).get(),
+                             tupleOf(info.conditions, toPython).get()));
   });
 }
 
@@ -201,10 +223,8 @@ Reference trialToPython(const Trial &trial) {
 
 /// Lets Ctrl-C end a search, which runs without the GIL.
 void checkSignals(const Trial &) {
-  const PyGILState_STATE gil = PyGILState_Ensure();
-  const int status = PyErr_CheckSignals();
-  PyGILState_Release(gil);
-  check(status);
+  const Gil gil;
+  check(PyErr_CheckSignals());
 }
 
 /// Takes `(args, kwargs, seconds, progress)`.
@@ -229,23 +249,27 @@ PyObject *tune(PyObject *self, PyObject *parameters) {
   });
 }
 
+PyMethodDef withKeywords(const char *name, PyCFunctionWithKeywords method) {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(method)),
+          METH_VARARGS | METH_KEYWORDS, nullptr};
+}
+
 } // namespace
 
 Reference makeKernelType() {
-  static PyMethodDef methods[] = {
-      {"_ir", ir, METH_VARARGS, nullptr},
-      {"_html", html, METH_VARARGS, nullptr},
-      {"_explain", explain, METH_VARARGS, nullptr},
-      {"_tune", tune, METH_VARARGS, nullptr},
-      {"_call_saving", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callSaving)),
-       METH_VARARGS | METH_KEYWORDS, nullptr},
-      {"_forward", forward, METH_VARARGS, nullptr},
-      {"_backward", backward, METH_VARARGS, nullptr},
-      {"_parameter_names", parameterNames, METH_NOARGS, nullptr},
-      {}};
+  static PyMethodDef methods[] = {{"_ir", ir, METH_VARARGS, nullptr},
+                                  {"_html", html, METH_VARARGS, nullptr},
+                                  {"_explain", explain, METH_VARARGS, nullptr},
+                                  {"_tune", tune, METH_VARARGS, nullptr},
+                                  withKeywords("_call", call),
+                                  withKeywords("_call_saving", callSaving),
+                                  withKeywords("_describe", describe),
+                                  {"_forward", forward, METH_VARARGS, nullptr},
+                                  {"_backward", backward, METH_VARARGS, nullptr},
+                                  {"_parameter_names", parameterNames, METH_NOARGS, nullptr},
+                                  {}};
   static PyType_Slot slots[] = {{Py_tp_new, reinterpret_cast<void *>(create)},
                                 {Py_tp_dealloc, reinterpret_cast<void *>(destroy)},
-                                {Py_tp_call, reinterpret_cast<void *>(call)},
                                 {Py_tp_methods, methods},
                                 {}};
   static PyType_Spec spec = {"attile._native.Kernel", sizeof(KernelObject), 0,

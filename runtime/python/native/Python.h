@@ -78,6 +78,17 @@ PyObject *guarded(Body body) noexcept {
   }
 }
 
+/// Holds the GIL, inside `withoutGil` or not.
+class Gil {
+public:
+  Gil() = default;
+  Gil(const Gil &) = delete;
+  ~Gil() { PyGILState_Release(state); }
+
+private:
+  PyGILState_STATE state = PyGILState_Ensure();
+};
+
 template <typename Body>
 auto withoutGil(Body body) {
   const std::unique_ptr<PyThreadState, decltype(&PyEval_RestoreThread)> released(

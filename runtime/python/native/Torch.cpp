@@ -1,5 +1,7 @@
 #include "runtime/python/native/Torch.h"
 
+#include <algorithm>
+
 namespace attile::python {
 namespace {
 
@@ -14,6 +16,13 @@ Reference attribute(const Reference &object, const char *name) {
 
 bool isTrue(PyObject *result) { return own(result).get() == Py_True; }
 
+/// The deleter of a tensor from `OwnStorage`, whose context is its Python object.
+void dropObject(DLManagedTensorVersioned *managed) {
+  const Gil gil;
+  Py_DECREF(static_cast<PyObject *>(managed->manager_ctx));
+  delete managed;
+}
+
 } // namespace
 
 Torch &Torch::get() {
@@ -24,7 +33,7 @@ Torch &Torch::get() {
 
 Torch::Torch()
     : module(own(PyImport_ImportModule("torch"))), tensorType(attribute(module, "Tensor")),
-      isGradEnabled(attribute(module, "is_grad_enabled")),
+      empty(attribute(module, "empty")), isGradEnabled(attribute(module, "is_grad_enabled")),
       isDeterministic(attribute(module, "are_deterministic_algorithms_enabled")),
       requiresGradName(own(PyUnicode_InternFromString("requires_grad"))),
       isNegName(own(PyUnicode_InternFromString("is_neg"))) {
@@ -67,6 +76,11 @@ std::optional<DLDataType> Torch::typeOf(PyObject *object) const {
   return std::nullopt;
 }
 
+PyObject *Torch::dtypeOf(DLDataType type) const {
+  auto isIt = [&](const auto &entry) { return nameOf(entry.second) == nameOf(type); };
+  return std::ranges::find_if(types, isIt)->first.get();
+}
+
 Stream Torch::currentStream(DLDevice device) const {
   Stream stream = nullptr;
   if (device.device_type == kDLCUDA)
@@ -87,9 +101,31 @@ Tensor Torch::allocate(const DLTensor &prototype, Stream) {
   return Tensor(managed);
 }
 
+Tensor Torch::OwnStorage::allocate(const DLTensor &prototype, Stream) {
+  const Gil gil;
+  const Torch &torch = get();
+  const Reference shape = tupleOf(std::span(prototype.shape, prototype.ndim),
+                                  [](int64_t size) { return own(PyLong_FromLongLong(size)); });
+  const Reference device = prototype.device.device_type == kDLCUDA
+                               ? own(PyLong_FromLong(prototype.device.device_id))
+                               : toPython("cpu");
+  const Reference options =
+      own(Py_BuildValue("{sOsO}", "dtype", torch.dtypeOf(prototype.dtype), "device", device.get()));
+  Reference tensor =
+      own(PyObject_Call(torch.empty.get(), own(PyTuple_Pack(1, shape.get())).get(), options.get()));
+  const DLTensor view = torch.viewOf(tensor.get());
+  return Tensor(new DLManagedTensorVersioned{
+      .manager_ctx = tensor.release(), .deleter = dropObject, .dl_tensor = view});
+}
+
 Reference Torch::wrap(Tensor tensor) const {
+  DLManagedTensorVersioned *managed = tensor.release();
+  if (managed->deleter == dropObject) {
+    const Tensor owner(managed);
+    return own(Py_NewRef(static_cast<PyObject *>(managed->manager_ctx)));
+  }
   void *object = nullptr;
-  check(exchange->managed_tensor_to_py_object_no_sync(tensor.release(), &object));
+  check(exchange->managed_tensor_to_py_object_no_sync(managed, &object));
   return own(static_cast<PyObject *>(object));
 }
 

@@ -17,6 +17,12 @@ struct AllocationError : std::runtime_error {
 
 class Torch final : public TensorAllocator {
 public:
+  /// Allocates by `torch.empty`. That takes longer than DLPack does, but gives storage of PyTorch's
+  /// own, which its CUDA graphs, `record_stream` and `resize_` need.
+  struct OwnStorage final : TensorAllocator {
+    Tensor allocate(const DLTensor &prototype, Stream stream) override;
+  };
+
   /// Imports PyTorch on the first call, which is made while the extension is imported.
   static Torch &get();
 
@@ -31,6 +37,8 @@ public:
   bool wantsDeterminism() const;
   /// Nothing unless `object` is a `torch.dtype` that the language has.
   std::optional<DLDataType> typeOf(PyObject *object) const;
+  /// Borrowed.
+  PyObject *dtypeOf(DLDataType type) const;
 
   Stream currentStream(DLDevice device) const;
   Tensor allocate(const DLTensor &prototype, Stream stream) override;
@@ -40,7 +48,7 @@ public:
 private:
   Torch();
 
-  Reference module, tensorType, isGradEnabled, isDeterministic, requiresGradName, isNegName;
+  Reference module, tensorType, empty, isGradEnabled, isDeterministic, requiresGradName, isNegName;
   const DLPackExchangeAPI *exchange = nullptr;
   std::vector<std::pair<Reference, DLDataType>> types;
 };

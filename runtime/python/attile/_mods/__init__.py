@@ -6,6 +6,6 @@ sequence of operations is written out as Attile source, and compiled.
 """
 
 from attile._mods.kernels import Modded
-from attile._mods.tracing import EMPTY, Trace, trace_mask, trace_score
+from attile._mods.tracing import Mod, Trace, trace
 
-__all__ = ["EMPTY", "Modded", "Trace", "trace_mask", "trace_score"]
+__all__ = ["Mod", "Modded", "Trace", "trace"]

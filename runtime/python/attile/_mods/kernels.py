@@ -3,11 +3,11 @@
 from functools import lru_cache
 from typing import Any
 
-from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from attile._kernel import Kernel
 from attile._mods.source import Step, function_source
-from attile._mods.tracing import Trace
+from attile._mods.tracing import Mod, Trace, trace
 from attile._module import compile
 
 Steps = tuple[Step, ...]
@@ -49,16 +49,14 @@ class Family:
 
     def __init__(self, *description: Any) -> None:
         self.description = description
-        self.state: tuple[dict[int, object], Kernel] | None = None
+        self.state: tuple[dict[int, float], Kernel] | None = None
 
     def kernel(self, captured: tuple[Any, ...]) -> Kernel:
-        if self.state is None:
-            constants = {n: x for n, x in enumerate(captured) if not isinstance(x, Tensor)}
-        else:
-            known, kernel = self.state
-            constants = {n: x for n, x in known.items() if captured[n] == x}
-            if len(constants) == len(known):
-                return kernel
+        # The symbolic numbers of `torch.compile` are of other types, and so never constants.
+        numbers = {n: x for n, x in enumerate(captured) if type(x) in (bool, int, float)}
+        if self.state is not None and self.state[0].items() <= numbers.items():
+            return self.state[1]
+        constants = dict(numbers.items() & self.state[0].items()) if self.state else numbers
         constant = tuple(n in constants for n in range(len(captured)))
         self.state = constants, kernel_for(*self.description, constant)
         return self.state[1]
@@ -73,7 +71,14 @@ class Modded:
     def __init__(self, function: str, parameters: str) -> None:
         self.function, self.parameters = function, parameters
 
-    def __call__(self, score: Trace, mask: Trace, *arguments: object) -> Any:
-        description = self.function, self.parameters, score.steps, mask.steps
+    def __call__(self, score: Mod | Trace | None, mask: Mod | Trace | None, *arguments: Any) -> Any:
+        device = arguments[0].device
+        if is_dynamo_compiling():
+            from attile._dynamo import call_recorded, recorded
+
+            mods = recorded(score, "score", device), recorded(mask, "mask", device)
+            return call_recorded(self.function, self.parameters, mods, *arguments)
+        score, mask = trace(score, "score", device), trace(mask, "mask", device)
+        family = family_of(self.function, self.parameters, score.steps, mask.steps)
         captured = score.captured + mask.captured
-        return family_of(*description).kernel(captured)(*arguments, *captured)
+        return family.kernel(captured)(*arguments, *captured)

@@ -1,6 +1,8 @@
 """Records what a mod does to its arguments."""
 
 from collections.abc import Callable
+from functools import partial, partialmethod, reduce
+from operator import and_, or_
 from typing import Any, NamedTuple, NoReturn
 
 import torch
@@ -21,13 +23,15 @@ class Trace(NamedTuple):
 
 
 EMPTY = Trace((), ())
+FIRST_INPUTS = {"score": 0, "mask": 1}
+LONGEST_VECTOR = 128
 NEAREST_TYPES = {torch.float64: torch.float32, torch.int16: torch.int32}
 
 
 def refuse(what: str) -> NoReturn:
     raise Error(
         f"a score_mod or mask_mod cannot {what}; it may use element-wise operations, "
-        "subscripts of captured tensors, and torch.dot of their last dimensions"
+        "subscripts of captured tensors, and torch.dot, sum, any and all of their last dimensions"
     )
 
 
@@ -37,6 +41,9 @@ class Tape:
         self.steps: list[Step] = list(INPUTS)
         self.captured: list[Any] = []
         self.tensors: list[tuple[Tensor, int]] = []
+
+    def inputs(self) -> tuple["Value", ...]:
+        return Value(self, 0), Value(self, 1), Value(self, 2), Value(self, 3), Value(self, 4)
 
     def record(self, step: Step) -> "Value":
         self.steps.append(step)
@@ -55,10 +62,10 @@ class Tape:
             if operand.numel() != 1:
                 refuse("use a whole tensor")
             return self.load(operand, (0,) * operand.ndim).place
-        if isinstance(operand, Row):
-            refuse("compute with a partly subscripted tensor")
+        if isinstance(operand, Traced):
+            refuse("take a partly subscripted tensor for one value")
         self.captured.append(operand)
-        if isinstance(operand, int):
+        if isinstance(operand, (int, torch.SymInt)):
             self.steps.append(("number", torch.bool if isinstance(operand, bool) else torch.int64))
         else:
             self.steps.append(("number", torch.float32))
@@ -97,6 +104,9 @@ class Traced:
     __slots__ = ("tape",)
     tape: Tape
 
+    def __bool__(self) -> NoReturn:
+        refuse("branch on its arguments: for 'if', 'and' and 'or' write torch.where, & and |")
+
     @classmethod
     def __torch_function__(
         cls, function: Any, types: object, args: tuple[Any, ...], kwargs: Any = None
@@ -109,7 +119,7 @@ class Traced:
         tape = tape_among((*args, *kwargs.values()))
         if name == "dot":
             return tape.record(("dot", *(as_row(tape, x).last_dimension() for x in args)))
-        if not isinstance(first, Value):
+        if not isinstance(first, Traced):
             first = Value(tape, tape.place_of(first))
         if operator := getattr(function, "_qualified_op_name", None):
             return first.apply_operator(operator, *args[1:], **kwargs)
@@ -120,7 +130,39 @@ def tape_among(operands: tuple[object, ...]) -> Tape:
     return next(operand.tape for operand in operands if isinstance(operand, Traced))
 
 
-class Row(Traced):
+class Vector(Traced):
+    """A few values, as the left operand of element-wise operations that end in a reduction."""
+
+    __slots__ = ("values",)
+
+    def __init__(self, tape: Tape, values: list["Value"]) -> None:
+        self.tape, self.values = tape, values
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return partial(self.each, name)
+
+    def elements(self) -> list["Value"]:
+        return self.values
+
+    def each(self, name: str, *others: Any, **options: object) -> "Vector":
+        values = self.elements()
+        columns = (x.elements() if isinstance(x, Vector) else [x] * len(values) for x in others)
+        rows = zip(values, *columns, strict=True)
+        return Vector(self.tape, [getattr(x, name)(*rest, **options) for x, *rest in rows])
+
+    def any(self, dim: int = -1) -> Any:
+        return reduce(or_, (x.bool() for x in self.elements()))
+
+    def all(self, dim: int = -1) -> Any:
+        return reduce(and_, (x.bool() for x in self.elements()))
+
+    def sum(self, dim: int = -1) -> Any:
+        return sum(self.elements())
+
+
+class Row(Vector):
     """A captured tensor with some of its subscripts."""
 
     __slots__ = ("subscripts", "tensor")
@@ -136,6 +178,12 @@ class Row(Traced):
         return self.__torch_function__(torch.dot, (), (self, other))
 
     dot = __matmul__
+
+    def elements(self) -> list["Value"]:
+        *others, length = self.tensor.shape[len(self.subscripts) :]
+        if others or not 0 < length <= LONGEST_VECTOR:
+            refuse(f"compute with more than one dimension, or {LONGEST_VECTOR} values, of a tensor")
+        return [self.tape.load(self.tensor, (*self.subscripts, n)) for n in range(length)]
 
     def last_dimension(self) -> tuple[int, ...]:
         if len(self.subscripts) != self.tensor.ndim - 1:
@@ -164,9 +212,6 @@ class Value(Traced):
         if name.startswith("_"):
             raise AttributeError(name)
         refuse(f"use '{name}'")
-
-    def __bool__(self) -> NoReturn:
-        refuse("branch on its arguments: for 'if', 'and' and 'or' write torch.where, & and |")
 
     @property
     def device(self) -> torch.device:
@@ -207,6 +252,10 @@ class Value(Traced):
         return self.full_like(False, **options)
 
     new_ones, new_zeros = ones_like, zeros_like
+
+    def unsqueeze(self, dim: int) -> "Value":
+        """A value broadcasts against a vector as it is."""
+        return self
 
     def choose(self, input: object, other: object) -> "Value":
         return self.tape.apply("select", input, other, self)
@@ -265,20 +314,16 @@ for _name, _operation in ({name: name for name in EXPRESSIONS} | SYNONYMS).items
         setattr(Value, _name, method(_operation))
 for _name, _operation in ARITHMETIC_OPERATORS.items():
     setattr(Value, f"__r{_name}__", reflected(_operation))
+for _name in (*SYNONYMS, *(f"__r{name}__" for name in ARITHMETIC_OPERATORS)):
+    if _name.startswith("__"):
+        setattr(Vector, _name, partialmethod(Vector.each, _name))
 for _name in ("bool", "int", "long", "half", "bfloat16", "float", "double"):
     setattr(Value, _name, cast(getattr(torch, _name)))
 
 
-def trace_score(mod: Mod | None, device: torch.device) -> Trace:
-    return trace(mod, device, first=0)
-
-
-def trace_mask(mod: Mod | None, device: torch.device) -> Trace:
-    return trace(mod, device, first=1)
-
-
-def trace(mod: Mod | None, device: torch.device, first: int) -> Trace:
-    if mod is None:
-        return EMPTY
+def trace(mod: Mod | Trace | None, kind: str, device: torch.device) -> Trace:
+    """`kind` is "score" or "mask"."""
+    if mod is None or isinstance(mod, Trace):
+        return mod or EMPTY
     tape = Tape(device)
-    return tape.finish(mod(*[Value(tape, place) for place in range(first, len(INPUTS))]))
+    return tape.finish(mod(*tape.inputs()[FIRST_INPUTS[kind] :]))

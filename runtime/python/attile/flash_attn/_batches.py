@@ -8,12 +8,10 @@ from torch import Tensor
 
 from attile._kernel import Kernel
 from attile._module import load
-from attile._standin import autocast, dropout_seed
+from attile._standin import autocast, by_determinism, dropout_seed
 
 flash = load("flash")
-# Each pair is indexed by `deterministic`.
-DENSE = flash.dense, flash.dense.with_options(deterministic=True)
-RAGGED = flash.ragged, flash.ragged.with_options(deterministic=True)
+DENSE, RAGGED = by_determinism(flash.dense), by_determinism(flash.ragged)
 
 
 def flash_attn_func(
