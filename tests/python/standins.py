@@ -41,9 +41,9 @@ def assert_matches(ours, reference, *inputs, gradients=True):
         assert_near(*pair, dtype, f"gradient {index}")
 
 
-def seeds(device, few, many):
-    """Compiling for the emulator takes the longest, and only the GPU has time for a long sweep."""
-    return range({"cpu": few, "emulator": 2, "cuda": many}[device.name])
+def seeds(device, cpu, cuda):
+    """Each seed compiles two kernels for the emulator or the GPU, but none for the CPU."""
+    return range({"cpu": cpu, "emulator": 2, "cuda": cuda}[device.name])
 
 
 def dtype_for(device, rng):

@@ -15,7 +15,8 @@ from attile.flash_attn import flash_attn_func, flash_attn_qkvpacked_func, flash_
 from attile.flex import flex_attention
 from standins import assert_near, causal
 
-pytestmark = pytest.mark.devices("cpu", "cuda")
+pytestmark = pytest.mark.devices("cpu")
+also_on_gpu = pytest.mark.devices("cpu", "cuda")
 
 module = attile.compile("""
 @kernel
@@ -131,18 +132,26 @@ def test_block_masks_and_rebound_captures(device):
         assert_same(function, attend, leaves(device, 20))
 
 
-@pytest.mark.parametrize("mode", ["default", "reduce-overhead"])
-@pytest.mark.devices("cuda")
-def test_inductor(device, mode):
+def check_inductor(device, mode):
     def block(qkv):
         return flash_attn_qkvpacked_func(qkv * 2, causal=True).flatten(2) + 1
 
     function = torch.compile(block, fullgraph=True, mode=mode)
-    for _ in range(4):
-        assert_same(function, block, [device.randn(2, 70, 3, 4, 32).requires_grad_()])
+    for length in (70, 70, 70, 33):
+        torch.compiler.cudagraph_mark_step_begin()
+        assert_same(function, block, [device.randn(2, length, 3, 4, 32).requires_grad_()])
 
 
-@pytest.mark.devices("cpu")
+@pytest.mark.exhaustive
+def test_inductor(device):
+    check_inductor(device, "default")
+
+
+@pytest.mark.devices("cuda")
+def test_inductor_with_cuda_graphs(device):
+    check_inductor(device, "reduce-overhead")
+
+
 def test_sizes_follow_the_arguments_and_constants_are_guarded(device):
     def call(x, extra, repeats):
         out, same, again = module.padded(x, extra, repeats)
@@ -157,6 +166,7 @@ def test_sizes_follow_the_arguments_and_constants_are_guarded(device):
     assert [function(torch.ones(shape)) for shape in ((9, 2), (16, 2), (16, 5))] == [5, 6, 9]
 
 
+@also_on_gpu
 def test_a_store_to_an_argument_keeps_its_order(device):
     def step(cache, x, place):
         before = cache.sum()
@@ -183,6 +193,7 @@ class Operators(TorchDispatchMode):
         return operator(*args, **kwargs or {})
 
 
+@also_on_gpu
 def test_opcheck(device):
     table = torch.rand(4, 7, device=device.memory, requires_grad=True)
     with Operators() as seen:
@@ -218,6 +229,7 @@ def test_a_graph_never_drops_a_gradient(device):
 dropped = partial(flash_attn_func, dropout_p=0.3, causal=True)
 
 
+@also_on_gpu
 @pytest.mark.parametrize("how", ["reentrant", "plain", "compiled"])
 def test_checkpointing_draws_the_same_dropout_again(device, how):
     def function(*inputs):
@@ -246,6 +258,7 @@ def test_selective_checkpointing_can_keep_attention(device):
     assert_same(function, dropped, leaves(device, 20))
 
 
+@also_on_gpu
 @pytest.mark.parametrize("is_compiled", [False, True])
 def test_autocast(device, is_compiled):
     def function(*inputs):

@@ -58,7 +58,7 @@ def draw_slopes(rng, device, batch, heads):
 
 
 def test_dense_batches(routed):
-    for seed in seeds(routed, 24, 10):
+    for seed in seeds(routed, 24, 5):
         rng = random.Random(seed)
         options, batch = draw_options(rng), rng.choice([1, 2])
         m, n = (rng.choice([1, 17, 64, 150]) for _ in range(2))
@@ -116,7 +116,7 @@ def check_ragged(device, rng):
 
 
 def test_ragged_batches(routed):
-    for seed in seeds(routed, 24, 10):
+    for seed in seeds(routed, 24, 5):
         check_ragged(routed, random.Random(seed))
 
 

@@ -56,7 +56,7 @@ MASKS = {
 }
 
 
-@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.devices("cpu")
 @pytest.mark.parametrize("name", [*SCORES, *MASKS])
 def test_operations(device, name):
     mods = {"score_mod": SCORES.get(name), "mask_mod": MASKS.get(name)}
@@ -64,6 +64,19 @@ def test_operations(device, name):
         lambda *qkv: flex_attention(*qkv, **mods, return_lse=True),
         lambda *qkv: flex_reference(*qkv, **mods)[:2],
         *inputs(device),
+    )
+
+
+@pytest.mark.devices("emulator", "cuda")
+def test_all_operations_in_one_kernel(routed):
+    mods = {
+        "score_mod": lambda *args: sum(score(*args) for score in SCORES.values()) / len(SCORES),
+        "mask_mod": or_masks(MASKS["window"], and_masks(*MASKS.values())),
+    }
+    assert_matches(
+        lambda *qkv: flex_attention(*qkv, **mods),
+        lambda *qkv: flex_reference(*qkv, **mods)[0],
+        *inputs(routed),
     )
 
 
@@ -132,7 +145,7 @@ def test_dot_products_of_captured_rows(routed):
     check_captured(routed, make_score, left, right)
 
 
-@pytest.mark.devices("cpu", "cuda")
+@pytest.mark.devices("cpu")
 def test_a_changing_number_compiles_only_once_more(device):
     q, k, v = inputs(device)
     family_of.cache_clear()

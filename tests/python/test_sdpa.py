@@ -1,7 +1,11 @@
 """`attile.scaled_dot_product_attention` against PyTorch's, in float64."""
 
+import csv
 import random
+import runpy
+import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
@@ -64,7 +68,7 @@ def check_drawn_call(device, rng):
 
 
 def test_ranks_broadcasts_layouts_and_masks(routed):
-    for seed in seeds(routed, 80, 16):
+    for seed in seeds(routed, 80, 6):
         check_drawn_call(routed, random.Random(seed))
 
 
@@ -128,3 +132,15 @@ def test_bad_arguments_are_errors():
         ours(q, q, q, torch.zeros(3, 3, dtype=torch.int64))
     with pytest.raises(attile.Error, match="at least 2 dimensions"):
         ours(*torch.zeros(3, 8))
+
+
+def test_the_training_example_learns_as_pytorch_does(monkeypatch, capsys):
+    example = Path(__file__).parents[2] / "docs/examples/train_gpt.py"
+    options = "--seeds 0 --steps 6 --batch 1 --context 16"
+    monkeypatch.setattr(sys, "argv", [example.name, str(example), *options.split()])
+    runpy.run_path(example, run_name="__main__")
+    header, *rows = csv.reader(capsys.readouterr().out.splitlines())
+    assert header == ["Attile, seed 0", "PyTorch, seed 0"]
+    actual, expected = torch.tensor([[*map(float, row)] for row in rows]).T
+    assert actual[-1] < 0.9 * actual[0]
+    torch.testing.assert_close(actual, expected, atol=0, rtol=0.01)

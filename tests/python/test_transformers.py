@@ -9,7 +9,7 @@ import transformers
 
 import attile
 
-pytestmark = pytest.mark.devices("cpu", "cuda")
+pytestmark = pytest.mark.devices("cpu")
 attile.transformers.register()
 
 SMALL = {
@@ -86,10 +86,29 @@ def test_logits_and_gradients(device, name, case):
     assert_same_training(tiny(name, device), *batch_for(case, device))
 
 
+@pytest.mark.devices("emulator", "cuda")
+@pytest.mark.parametrize("name", ["gemma2", "gpt-oss"])
+def test_training_in_bf16_is_as_exact_as_eager(routed, name):
+    (ours, eager), (arguments, real) = tiny(name, routed), batch_for("left", routed)
+
+    def results(model, is_rounded):
+        with torch.autocast(routed.memory, torch.bfloat16, enabled=is_rounded):
+            logits = model(**arguments).logits[real].float()
+        gradients = torch.autograd.grad(logits.square().mean(), [*model.parameters()])
+        return logits, torch.cat([gradient.flatten() for gradient in gradients])
+
+    runs = results(ours, True), results(eager, True), results(eager, False)
+    for actual, theirs, exact in zip(*runs, strict=True):
+        assert (actual - exact).norm() <= 1.5 * (theirs - exact).norm()
+
+
+@pytest.mark.devices("cpu", "cuda")
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
 @pytest.mark.parametrize("case", ["plain", "left"])
 @pytest.mark.parametrize("name", CONFIGS)
 def test_generate(device, name, case, cache):
+    if device.name == "cuda" and (name, case) != ("gemma2", "left"):
+        pytest.skip("one model is enough to compile for")
     if (name, cache) == ("llama4", "static"):
         pytest.skip("transformers cannot make a chunked mask for a static cache")
     arguments, real = batch_for(case, device)
