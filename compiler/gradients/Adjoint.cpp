@@ -1,5 +1,7 @@
 #include "compiler/gradients/Adjoint.h"
 
+#include "compiler/analysis/Slices.h"
+
 using namespace mlir;
 using namespace attile::tile;
 
@@ -14,6 +16,23 @@ static Value allOf(tile::Builder &b, ArrayRef<Condition> conditions) {
 
 Value masked(tile::Builder &b, Value value, ArrayRef<Condition> conditions) {
   return conditions.empty() ? value : b.select(allOf(b, conditions), value, 0.F);
+}
+
+bool isFinite(Value value) {
+  using enum Function;
+  auto isFollowed = [](Operation *op) {
+    return !isa<MmaOp>(op) && op->getNumResults() > 0 &&
+           isa<FloatType>(elementOf(op->getResult(0)));
+  };
+  return llvm::all_of(sliceOf(value, isFollowed), [](Operation *op) {
+    if (!makesTile(op))
+      return std::isfinite(floatOf(op->getResult(0)).value_or(0));
+    auto map = dyn_cast<MapOp>(op);
+    return map ? llvm::is_contained({Add, Sub, Mul, Fma, Neg, Abs, Min, Max, Select, Tanh,
+                                     TanhRough, Sigmoid, Erf, Sin, Cos},
+                                    map.getFunction())
+               : isa<CastOp, BroadcastOp>(op);
+  });
 }
 
 Adjoint Adjoint::keepingZeros(tile::Builder &b, Value value) {
@@ -56,7 +75,8 @@ Adjoint Adjoint::times(tile::Builder &b, tile::Builder::Operand derivative) cons
     product.factor = factor ? b.mul(factor, by) : by;
   } else {
     product.value = b.mul(value, by);
-    product.pending.append(std::exchange(product.applied, {}));
+    if (axesOf(by).empty() || !isFinite(by))
+      product.pending.append(std::exchange(product.applied, {}));
   }
   return product;
 }

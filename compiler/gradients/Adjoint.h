@@ -16,6 +16,10 @@ struct Condition {
 /// `value` where all `conditions` hold, and 0 elsewhere.
 mlir::Value masked(tile::Builder &b, mlir::Value value, llvm::ArrayRef<Condition> conditions);
 
+/// Errs toward no, except that it takes products and scalars to be finite, and sums not to
+/// overflow.
+bool isFinite(mlir::Value value);
+
 /// Stands for `value * factor` where all conditions hold, and for exactly 0 elsewhere. Scalar
 /// factors wait so that they pass through products and loops, and cost nothing for each score.
 /// Conditions wait so that they also cancel the infinite derivatives that come after them.

@@ -1,6 +1,5 @@
 #include "compiler/gradients/Derivatives.h"
 
-#include "compiler/analysis/Slices.h"
 #include "dialects/tile/StatisticsOp.h"
 
 #include <numbers>
@@ -13,20 +12,6 @@ namespace attile::gradients {
 namespace {
 
 using Primal = function_ref<Value(Value)>;
-
-/// Errs toward yes, except that it takes products and scalars to be finite.
-bool mayBeMinusInfinity(Value value) {
-  auto isFollowed = [](Operation *op) {
-    return !isa<MmaOp>(op) && op->getNumResults() > 0 &&
-           isa<FloatType>(elementOf(op->getResult(0)));
-  };
-  return axesOf(value).empty() || llvm::any_of(sliceOf(value, isFollowed), [](Operation *op) {
-           if (auto map = dyn_cast<MapOp>(op))
-             return makesTile(op) && llvm::is_contained({Log, Log2, Log1p, Div}, map.getFunction());
-           return std::isinf(floatOf(op->getResult(0)).value_or(0)) ||
-                  (makesTile(op) && !isa<CastOp, BroadcastOp>(op));
-         });
-}
 
 /// A tie is shared, except with a constant: the bounds of a clamp let the gradient pass.
 Adjoint ofExtreme(tile::Builder &b, Function f, Value own, Value other, const Adjoint &g) {
@@ -41,8 +26,7 @@ Adjoint ofMap(tile::Builder &b, MapOp op, unsigned position, const Adjoint &g, P
   const Value other = inputs[inputs.size() > 1 && position == 0 ? 1 : 0];
   auto inverse = [&](Value it) { return b.map(Div, {1.F, it}); };
   auto aboveMinusInfinity = [&](const Adjoint &it) {
-    return mayBeMinusInfinity(op.getInputs()[position]) ? it.onlyWhere({b.eq(x, -INFINITY), false})
-                                                        : it;
+    return axesOf(x).empty() || !isFinite(x) ? it.onlyWhere({b.eq(x, -INFINITY), false}) : it;
   };
   switch (f) {
   case Add: return g;

@@ -19,6 +19,8 @@ namespace {
 
 /// The most columns that the sums of one grid can keep in registers.
 constexpr int64_t kMostColumns = 256;
+/// The same with the scores of a swapped loop, whose tiles have at least `kScoreColumns`.
+constexpr int64_t kMostColumnsWithScores = 384, kScoreColumns = 64;
 
 /// Adds that can share a grid.
 struct Group {
@@ -190,6 +192,11 @@ private:
   bool swapLoop(const Group &group) {
     auto loop = dyn_cast<ForOp>(group.block->getParentOp());
     if (!loop || group.columns > kMostColumns)
+      return false;
+    const auto scores = llvm::count_if(loop.getOps<MmaOp>(), [&](MmaOp product) {
+      return productsBehind(product, group.block).size() == 1;
+    });
+    if (group.columns + scores * kScoreColumns > kMostColumnsWithScores)
       return false;
     Nest rowMajor = {bindersAround(loop)};
     auto isChained = [&](StoreOp add) {

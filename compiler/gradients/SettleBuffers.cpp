@@ -18,14 +18,31 @@ bool runsOnce(Binder binder, Draft &draft) {
   return draft.holds(b.eq(b.add(binder.lower(), 1), binder.upper()));
 }
 
-/// Whether no element gets two of the values of `add`.
-bool isOneToOne(StoreOp add, Draft &draft) {
+/// Whether `rows` runs from one element of a tensor to another, as between a batch's offsets.
+bool liesBetweenOffsets(Binder rows) {
+  auto loadsBehind = [](Value bound) {
+    return llvm::filter_to_vector(sliceOf(bound, isScalarOnly), llvm::IsaPred<LoadOp>);
+  };
+  return llvm::any_of(loadsBehind(rows.lower()), [&](Operation *first) {
+    return llvm::any_of(loadsBehind(rows.upper()), [&](Operation *end) {
+      return end != first && end->getOperand(0) == first->getOperand(0);
+    });
+  });
+}
+
+/// How many of the values of an add go to one element.
+enum class Terms : uint8_t { One, OneIfOffsetsRise, Several };
+
+Terms termsOf(StoreOp add, Draft &draft) {
   const Footprint footprint(add);
-  const bool isSure = !footprint.sequences.op || add->hasAttr(kPrivateAttr) ||
-                      isPrivate(add, footprint.rowSubscripts());
-  return isSure && footprint.pinsWholeAxes() && llvm::all_of(footprint.binders, [&](Binder it) {
-           return footprint.pins(it) || runsOnce(it, draft);
-         });
+  if (!footprint.pinsWholeAxes() || !llvm::all_of(footprint.binders, [&](Binder it) {
+        return footprint.pins(it) || runsOnce(it, draft);
+      }))
+    return Terms::Several;
+  if (!footprint.sequences.op || add->hasAttr(kPrivateAttr) ||
+      isPrivate(add, footprint.rowSubscripts()))
+    return Terms::One;
+  return liesBetweenOffsets(footprint.rows) ? Terms::OneIfOffsetsRise : Terms::Several;
 }
 
 /// Whether every element gets a value of `add`, even once masked tiles are skipped.
@@ -81,14 +98,17 @@ Value settle(AllocOp buffer, Type element, Draft &draft) {
         model);
   };
 
+  const Terms terms = stores.size() == 1 ? termsOf(first, draft) : Terms::Several;
   if (stores.empty()) {
     clear(result);
-  } else if (stores.size() == 1 && isOneToOne(first, draft)) {
-    if (!covers(first, draft)) {
+  } else if (terms == Terms::One ||
+             (terms == Terms::OneIfOffsetsRise && element.getIntOrFloatBitWidth() > 8)) {
+    // Where offsets do not rise, the sum stays right and is only rounded more often.
+    first.setAdd(terms != Terms::One);
+    if (first.getAdd() || !covers(first, draft)) {
       clear(result);
       first->setAttr(kOverZerosAttr, UnitAttr::get(buffer.getContext()));
     }
-    first.setAdd(false);
     first.getValueMutable().assign(tile::Builder(first).cast(first.getValue(), element));
     first.getTensorMutable().assign(result);
   } else {

@@ -53,6 +53,21 @@ static int64_t countMaskTests(ForOp loop) {
   });
 }
 
+/// How many tiles like its result are computed before `product`, from another product, and used
+/// after it. A backward pass keeps the weights so, and whatever their derivatives need.
+static int64_t countTilesKeptAcross(MmaOp product) {
+  Block *body = product->getBlock();
+  auto isLater = [&](Operation *user) {
+    return product->isBeforeInBlock(body->findAncestorOpInBlock(*user));
+  };
+  auto isInBody = [&](Operation *op) { return op->getBlock() == body; };
+  return llvm::count_if(body->getOperations(), [&](Operation &op) {
+    return isa<MapOp, MmaOp>(op) && op.isBeforeInBlock(product) &&
+           op.getResult(0).getType() == product.getType() && llvm::any_of(op.getUsers(), isLater) &&
+           llvm::any_of(sliceOf(op.getResult(0), isInBody), llvm::IsaPred<MmaOp>);
+  });
+}
+
 CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &schedule)
     : grid(grid), axes(axes), schedule(schedule),
       threads(schedule.warpgroups * warp::kWarpgroupThreads), shared(kSmallBytes) {
@@ -183,6 +198,9 @@ void CostModel::addProduct(const Product &product) {
     (!dependsOn(op, loop) ? heldRegisters
      : follows            ? step.following
                           : step.opening) += rows * columns / threads;
+  if (dependsOn(op, loop) && !follows && !joinsAnother)
+    step.crowded =
+        std::max(step.crowded, (countTilesKeptAcross(op) + 1) * rows * columns / threads);
   if (held)
     (reused ? heldRegisters : step.operands) += rows * depth / threads / 2;
   step.keepsAll |= isWeights || (loop && schedule.overlap && axes.mayRotate(loop));
@@ -198,7 +216,7 @@ int64_t CostModel::registers() const {
     // Otherwise the opening products' results turn into operands, which take half the room.
     passing =
         std::max({passing, step.operands + step.following + (step.keepsAll ? step.opening : 0),
-                  step.opening + schedule.eager * step.operands / 2});
+                  std::max(step.opening, step.crowded) + schedule.eager * step.operands / 2});
   // The assembler fits each instruction into the registers that a thread starts with.
   const int64_t atLaunch =
       (schedule.registers() * schedule.warpgroups + schedule.producerRegisters()) /

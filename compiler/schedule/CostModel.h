@@ -30,6 +30,8 @@ private:
   struct Step {
     /// Registers: results of the products that need no other, left operands, and later results.
     int64_t opening = 0, operands = 0, following = 0;
+    /// Registers of an opening product's result, with what is still needed of the earlier ones.
+    int64_t crowded = 0;
     /// Whether all three are in use at once.
     bool keepsAll = false;
     int64_t tensorCycles = 0, vectorCycles = 0, fetchedBytes = 0, storedElements = 0;

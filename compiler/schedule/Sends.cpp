@@ -53,9 +53,8 @@ void sendAccumulators(warp::BlockOp block, const GridAxes &axes, IntegerRanges &
         findAxis(type, product->columns).getSize() % 16 != 0)
       continue;
     const bool transposed = box->rows().getName() != product->rows;
-    const bool fits =
-        (element.isF32() || (isa<Float16Type, BFloat16Type>(element) && !store.getAdd())) &&
-        (!transposed || box->rows().getSize() <= warp::kMmaMaxColumns);
+    const bool fits = isa<Float32Type, Float16Type, BFloat16Type>(element) &&
+                      (!transposed || box->rows().getSize() <= warp::kMmaMaxColumns);
     if (fits)
       replaceBySend(store, *box, transposed);
     sendsAny |= fits;

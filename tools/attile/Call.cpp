@@ -26,7 +26,12 @@ void addSharedFlags(CLI::App &command, CallFlags &flags) {
       ->type_name("FILE");
   command.add_option("--schedule", flags.schedule, "Override the schedule, as in j=64,stages=3");
   command.add_flag("--deterministic", flags.deterministic, "Give the same bits on every run");
-  command.add_flag("--grad", flags.grad, "The backward pass, for every tensor of floats");
+  CLI::Option *grad =
+      command.add_flag("--grad", flags.grad, "The backward pass, for every tensor of floats");
+  command.add_option("--wanted", flags.wanted, "Only the gradients of these parameters, as in q,k")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->needs(grad);
 }
 
 bool binds(std::span<const Binding> bindings, std::string_view name) {
@@ -86,20 +91,21 @@ Call::Call(const CallFlags &flags, Tensors tensors)
       arguments.push_back({binding.name, inputFor(binding, flags.seed)});
   originalCount = arguments.size();
   if (flags.grad)
-    differentiate(flags.seed);
+    differentiate(flags);
 }
 
-void Call::differentiate(uint64_t seed) {
+void Call::differentiate(const CallFlags &flags) {
   for (const ParameterInfo &parameter : source.parameters()) {
     const auto given = std::ranges::find(arguments, parameter.name, &NamedInput::name);
     const auto *view = given == arguments.end() ? nullptr : std::get_if<DLTensor>(&given->value);
-    if (view && isFloat(view->dtype))
-      floatTensors.push_back(parameter.name);
+    if (flags.wanted.empty() ? view && isFloat(view->dtype)
+                             : llvm::is_contained(flags.wanted, parameter.name))
+      differentiated.push_back(parameter.name);
   }
-  if (floatTensors.empty())
+  if (differentiated.empty() && flags.wanted.empty())
     throw Error("--grad needs an argument that is a tensor of floats");
 
-  const Kernel saving = source.forward(floatTensors);
+  const Kernel saving = source.forward(flags.wanted.empty() ? differentiated : flags.wanted);
   size_t results = 0;
   for (CallInfo info = saving.describe(inputs()); OutputInfo &output : info.outputs) {
     forwardTypes.push_back({output.type, std::move(output.shape)});
@@ -122,10 +128,10 @@ void Call::differentiate(uint64_t seed) {
       arguments.push_back({parameter.name, upload(*view)});
   for (const Binding &binding : bindings)
     if (binding.name.starts_with(kIncoming))
-      arguments.push_back({binding.name, inputFor(binding, seed)});
+      arguments.push_back({binding.name, inputFor(binding, flags.seed)});
   if (arguments.size() == beforeIncoming && results > 0 && isFloat(forwardTypes.front().element)) {
     const std::string &name = added[added.size() - results].name;
-    arguments.push_back({name, tensorFor(name, forwardTypes.front(), seed)});
+    arguments.push_back({name, tensorFor(name, forwardTypes.front(), flags.seed)});
   }
 }
 

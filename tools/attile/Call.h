@@ -10,7 +10,7 @@ namespace attile::cli {
 
 struct CallFlags {
   std::string kernel, inputs, schedule, device, arch;
-  std::vector<std::string> bindings;
+  std::vector<std::string> bindings, wanted;
   uint64_t seed = 0;
   bool deterministic = false, grad = false;
 
@@ -36,7 +36,7 @@ public:
   Inputs originalInputs() const { return {{}, std::span(arguments).first(originalCount)}; }
   std::span<const Output> forwardOutputs() const { return forward; }
   /// The parameters whose gradients it returns.
-  std::span<const std::string> wanted() const { return floatTensors; }
+  std::span<const std::string> wanted() const { return differentiated; }
 
   const CallOptions &options() const { return callOptions; }
   InspectOptions inspectOptions() const {
@@ -55,7 +55,7 @@ private:
   void chooseDevice(const std::string &name);
   /// Runs the forward pass, if tensors are filled, and turns this into the call of the backward
   /// pass.
-  void differentiate(uint64_t seed);
+  void differentiate(const CallFlags &flags);
   Input inputFor(const Binding &binding, uint64_t seed);
   DLTensor tensorFor(const std::string &name, const TensorType &type, uint64_t seed);
   /// Copies a host view to the call's device, unless tensors are only described.
@@ -72,7 +72,7 @@ private:
   std::vector<Tensor> owned;
   std::vector<NamedInput> arguments;
   size_t originalCount = 0;
-  std::vector<std::string> floatTensors;
+  std::vector<std::string> differentiated;
   std::vector<Output> forward;
   std::vector<TensorType> forwardTypes;
 };

@@ -67,7 +67,8 @@ class Backward:
         leaves = [tensor.requires_grad_() for tensor in exact[: 3 + self.learned]]
         attend = partial(dense, mask=self.variant.mask(*exact[3:]))
         expected = [torch.zeros_like(leaf) for leaf in leaves]
-        for rows in torch.arange(incoming.shape[1], device=incoming.device).split(JUDGED_ROWS):
+        queries = torch.arange(incoming.shape[1], device=incoming.device)
+        for rows in torch.split(queries, JUDGED_ROWS):
             out = self.variant.define(partial(attend, rows=rows), *exact)
             parts = torch.autograd.grad(out, leaves, incoming[:, rows].double())
             expected = [total + part for total, part in zip(expected, parts, strict=True)]

@@ -22,7 +22,7 @@ Status cuTensorMapEncodeTiled(void *result, int dataType, uint32_t rank, void *a
                               int fill) {
   return call([&] {
     constexpr uint8_t kElementBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4}; // Up to FLOAT32_FTZ.
-    constexpr int kFloat32 = 7;
+    constexpr int kFloat16 = 6, kFloat32 = 7, kBFloat16 = 9;
     const auto at = reinterpret_cast<int64_t>(result), base = reinterpret_cast<int64_t>(address);
     require(at && at % TensorMap::kAlignment == 0, "the map's address must be a multiple of 64",
             at);
@@ -38,7 +38,10 @@ Status cuTensorMapEncodeTiled(void *result, int dataType, uint32_t rank, void *a
     TensorMap map{.rank = static_cast<uint8_t>(rank),
                   .elementBytes = kElementBytes[dataType],
                   .span = static_cast<uint8_t>(16 << swizzle),
-                  .holdsF32 = dataType == kFloat32,
+                  .kind = dataType == kFloat32    ? Type::F32
+                          : dataType == kFloat16  ? Type::F16
+                          : dataType == kBFloat16 ? Type::BF16
+                                                  : Type::Unsigned,
                   .address = static_cast<uint64_t>(base)};
     int64_t boxBytes = map.elementBytes;
     for (unsigned axis = 0; axis < rank; ++axis) {

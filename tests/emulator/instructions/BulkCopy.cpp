@@ -113,15 +113,20 @@ void startLoad(Warp &warp, Copy copy, Mbarrier &barrier) {
   });
 }
 
-void addFloats(const uint8_t *terms, const Piece &piece) {
-  for (uint32_t at = 0; at < piece.bytes; at += sizeof(float)) {
-    float term = 0;
-    std::memcpy(&term, terms + at, sizeof(float));
-    std::atomic_ref(*reinterpret_cast<float *>(piece.global + at)) += term;
+template <typename Bits>
+void addFloats(const uint8_t *terms, const Piece &piece, Type::Kind kind) {
+  const Type type = {kind, 8 * sizeof(Bits)};
+  for (uint32_t at = 0; at < piece.bytes; at += sizeof(Bits)) {
+    Bits term = 0;
+    std::memcpy(&term, terms + at, sizeof(Bits));
+    const std::atomic_ref sum(*reinterpret_cast<Bits *>(piece.global + at));
+    for (Bits old = sum; !sum.compare_exchange_weak(
+             old, encodeFloat(decodeFloat(old, type) + decodeFloat(term, type), type));) {
+    }
   }
 }
 
-void startStore(Warp &warp, unsigned lane, Copy copy, bool adds = false) {
+void startStore(Warp &warp, unsigned lane, Copy copy, std::optional<Type::Kind> adds = {}) {
   // The source can be read now: whoever overwrites it before the wait is reported.
   const Access access =
       warp.stamp(Access::BulkRead, storeAgent(warp.index), ++warp.storesIssued, copy.span);
@@ -132,8 +137,10 @@ void startStore(Warp &warp, unsigned lane, Copy copy, bool adds = false) {
   const uint64_t work =
       warp.block.defer([chunks = std::move(chunks), pieces = std::move(copy.pieces), adds] {
         for (size_t i = 0; i < chunks.size(); ++i)
-          if (adds)
-            addFloats(chunks[i].data(), pieces[i]);
+          if (adds == Type::F32)
+            addFloats<uint32_t>(chunks[i].data(), pieces[i], *adds);
+          else if (adds)
+            addFloats<uint16_t>(chunks[i].data(), pieces[i], *adds);
           else
             std::copy_n(chunks[i].begin(), pieces[i].bytes, pieces[i].global);
       });
@@ -181,9 +188,10 @@ Action decodeReduce(Decoder &d) {
   const Address global = decodeBox(d), shared = d.address(Space::Shared);
   return [=](Warp &warp, Mask lanes) {
     warp.forEach(lanes, [&](unsigned lane) {
-      if (!readTensorMap(warp, global.of(warp, lane)).holdsF32)
-        fail(Status::NotSupported, "the emulator adds only boxes of f32");
-      startStore(warp, lane, planBox(warp, lane, global, shared.of(warp, lane), true), true);
+      const Type::Kind kind = readTensorMap(warp, global.of(warp, lane)).kind;
+      if (kind == Type::Unsigned)
+        fail(Status::NotSupported, "the emulator adds only boxes of f32, f16 and bf16");
+      startStore(warp, lane, planBox(warp, lane, global, shared.of(warp, lane), true), kind);
     });
   };
 }

@@ -1,6 +1,8 @@
 // What the emulator keeps in the 128 opaque bytes of a CUtensorMap.
 #pragma once
 
+#include "ptx/Type.h"
+
 #include <array>
 #include <cstdint>
 
@@ -11,8 +13,8 @@ struct TensorMap {
 
   uint32_t magic = kMagic;
   uint8_t rank = 0, elementBytes = 0;
-  uint8_t span = 0; ///< Of the swizzle; 16 for none.
-  bool holdsF32 = false;
+  uint8_t span = 0;                 ///< Of the swizzle; 16 for none.
+  Type::Kind kind = Type::Unsigned; ///< Of the floats that can be added.
   uint64_t address = 0;
   std::array<uint64_t, kMaxRank> sizes{}, strides{}; ///< Innermost first. Strides are in bytes.
   std::array<uint16_t, kMaxRank> box{};              ///< The elements copied along each axis.
