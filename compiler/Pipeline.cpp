@@ -43,9 +43,12 @@ void addCheckPasses(OpPassManager &passes) {
 
 void addFusePasses(OpPassManager &passes, const Schedule &schedule) {
   OpPassManager &kernel = passes.nest<func::FuncOp>();
+  kernel.addPass(createPackRows({schedule.str()}));
   kernel.addPass(createApplySchedule({schedule.str()}));
   // Skip before fusing, which hides the softmax whose mask it looks for.
   kernel.addPass(createSkipTiles());
+  // Split after skipping, so that the parts share only the kept tiles.
+  kernel.addPass(createSplitLoops());
   kernel.addPass(createCheapenScores());
   kernel.addPass(createTensorizeSoftmax());
   kernel.addPass(createFuseSoftmax());
@@ -64,6 +67,7 @@ void addSchedulePasses(OpPassManager &passes, const Schedule &schedule, const Ta
   kernel.addPass(createCSEPass());
   kernel.addPass(createFormBlocks());
   kernel.addPass(createShareLines());
+  kernel.addPass(createBankSums());
   kernel.addPass(createRouteProducts());
   kernel.addPass(createOrderAccesses());
   kernel.addPass(createExpandSums());

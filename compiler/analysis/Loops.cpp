@@ -140,4 +140,11 @@ SmallVector<BlockArgument> accumulatorsOf(OnlineSoftmaxOp softmax) {
   });
 }
 
+float anchorOf(OnlineSoftmaxOp softmax) {
+  const bool goesToE4M3 = llvm::all_of(softmax.getWeights().getUsers(), [](Operation *user) {
+    return isa<CastOp>(user) && isa<Float8E4M3FNType>(elementOf(user->getResult(0)));
+  });
+  return goesToE4M3 && !softmax.getWeights().use_empty() ? 8 : 0;
+}
+
 } // namespace attile

@@ -51,4 +51,8 @@ LoopInfo classifyLoop(mlir::LoopLikeOpInterface loop);
 /// `separate-accumulators`, each starts at zero and receives no other term.
 llvm::SmallVector<mlir::BlockArgument> accumulatorsOf(tile::OnlineSoftmaxOp softmax);
 
+/// The exponent of 2 that a row's largest weight has when it is rounded: 8 if all weights go
+/// straight to e4m3, which has little room below 1, and otherwise 0.
+float anchorOf(tile::OnlineSoftmaxOp softmax);
+
 } // namespace attile

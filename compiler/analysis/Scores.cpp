@@ -12,6 +12,12 @@ namespace attile {
 static bool isFraction(Value scale) {
   if (std::optional<float> constant = floatOf(scale))
     return axesOf(scale).empty() && tile::isFraction(*constant);
+  // `clamp(x, lo, hi)`, between two fractions.
+  auto least = scale.getDefiningOp<MapOp>();
+  auto most = least ? least.getInputs().front().getDefiningOp<MapOp>() : nullptr;
+  if (most && least.getFunction() == Function::Min && most.getFunction() == Function::Max)
+    return axesOf(scale).empty() && isFraction(least.getOperand(1)) &&
+           isFraction(most.getOperand(1));
   auto argument = dyn_cast<BlockArgument>(scale);
   auto kernel = argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
   return kernel && kernel.getArgAttr(argument.getArgNumber(), kFractionAttr);
@@ -46,7 +52,9 @@ std::optional<ScaledScores> findScale(OnlineSoftmaxOp softmax) {
         !llvm::all_of(value.getUsers(), [&](Operation *user) { return links.contains(user); }))
       return std::nullopt;
   for (const int side : {0, 1})
-    if (Value scale = product ? product.getInputs()[side] : Value(); scale && isFraction(scale))
+    if (Value scale = product ? product.getInputs()[side] : Value();
+        scale && isFraction(scale) &&
+        cast<ForOp>(softmax->getParentOp()).isDefinedOutsideOfLoop(scale))
       return ScaledScores{product, product.getInputs()[1 - side], scale};
   return std::nullopt;
 }

@@ -40,7 +40,9 @@ static void findDeeperMasks(Value scores, SmallVectorImpl<Condition> &masks) {
 Value scaleToKeep(OnlineSoftmaxOp softmax) {
   SmallVector<Condition> masks;
   std::optional<ScaledScores> scaled = findScale(softmax);
-  return scaled && scaled->product == unmask(softmax.getScores(), masks).getDefiningOp() &&
+  // A computed scale may have a gradient, or be rewritten before the softmax is fused.
+  return scaled && !scaled->scale.getDefiningOp<MapOp>() &&
+                 scaled->product == unmask(softmax.getScores(), masks).getDefiningOp() &&
                  scaled->unscaled.getType() == softmax.getScores().getType()
              ? scaled->scale
              : Value();

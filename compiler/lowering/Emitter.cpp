@@ -39,6 +39,9 @@ Value Emitter::equals(Value a, int64_t b) {
 Value Emitter::both(Value a, Value b) { return LLVM::AndOp::create(*this, a, b); }
 
 Value Emitter::bitcast(Value value, Type type) {
+  if (auto earlier = value.getDefiningOp<LLVM::BitcastOp>();
+      earlier && earlier.getArg().getType() == type)
+    return earlier.getArg();
   return value.getType() == type ? value : LLVM::BitcastOp::create(*this, type, value);
 }
 
@@ -153,7 +156,8 @@ Values Emitter::inlinePtx(StringRef instruction, ArrayRef<std::string> constrain
                 : results.empty() ? Type()
                                   : results.front();
   auto op = LLVM::InlineAsmOp::create(*this, result, operands, instruction,
-                                      llvm::join(constraints, ",") + ",~{memory}",
+                                      llvm::join(constraints, ",") +
+                                          (constraints.empty() ? "" : ",") + "~{memory}",
                                       /*has_side_effects=*/true, /*is_align_stack=*/false,
                                       LLVM::TailCallKind::None, nullptr, nullptr);
   return result ? fields(op.getRes()) : Values();

@@ -83,6 +83,6 @@ public:
 };
 
 /// The hardware's named barriers.
-enum Barrier : uint8_t { kBlockBarrier, kWorkerBarrier, kFirstTurnBarrier };
+enum Barrier : uint8_t { kBlockBarrier, kWorkerBarrier, kFirstTurnBarrier, kConverterBarrier = 8 };
 
 } // namespace attile::lowering

@@ -38,20 +38,22 @@ int64_t Registers::matching(const Registers &other, int64_t element) const {
   return same;
 }
 
+static int64_t elementsPerWord(Type type) { return tile::elementOf(type).isFloat(8) ? 4 : 2; }
+
 AxisAttr Fragment::pairedAxis(Type type) {
-  if (isa<Float16Type, BFloat16Type>(tile::elementOf(type)))
+  if (isa<FloatType>(tile::elementOf(type)) && !tile::elementOf(type).isF32())
     for (AxisAttr axis : tile::axesOf(type))
-      if (warp::runOf(axis) % 2 == 0)
+      if (warp::runOf(axis) % 2 == 0 && warp::registersOf(axis) % elementsPerWord(type) == 0)
         return axis;
   return {};
 }
 
 void Fragment::carriedTypes(Type type, SmallVectorImpl<Type> &types) {
   Type element = registerType(tile::elementOf(type));
-  if (pairedAxis(type))
-    types.append(warp::registersOf(type) / 2, VectorType::get(2, element));
-  else
-    types.append(warp::registersOf(type), element);
+  if (!pairedAxis(type))
+    return types.append(warp::registersOf(type), element);
+  Type half = element.isInteger() ? IntegerType::get(type.getContext(), 16) : element;
+  types.append(warp::registersOf(type) / elementsPerWord(type), VectorType::get(2, half));
 }
 
 Fragment::Fragment(Emitter &b, Type type, ValueRange values) : Fragment(type) {
@@ -60,16 +62,31 @@ Fragment::Fragment(Emitter &b, Type type, ValueRange values) : Fragment(type) {
     elements = values;
     return;
   }
-  for (auto [element, pair] : llvm::zip_equal(registers.runs(axis, 2), values))
-    setRun(element, axis, b.unpack(pair));
+  for (auto [element, word] :
+       llvm::zip_equal(registers.runs(axis, elementsPerWord(type)), values)) {
+    Values parts;
+    for (Value half : b.unpack(word))
+      parts.append(half.getType().isInteger()
+                       ? b.unpack(b.bitcast(half, VectorType::get(2, b.getI8Type())))
+                       : Values{half});
+    setRun(element, axis, parts);
+  }
+}
+
+Value Fragment::word(Emitter &b, int64_t element) const {
+  const Values parts = run(element, pairedAxis(type), elementsPerWord(type));
+  if (parts.size() == 2)
+    return b.pack(parts);
+  return b.pack({b.bitcast(b.pack({parts[0], parts[1]}), b.getI16Type()),
+                 b.bitcast(b.pack({parts[2], parts[3]}), b.getI16Type())});
 }
 
 Values Fragment::carried(Emitter &b) const {
   AxisAttr axis = pairedAxis(type);
   if (!axis)
     return elements;
-  return llvm::map_to_vector(registers.runs(axis, 2),
-                             [&](int64_t element) { return b.pack(run(element, axis, 2)); });
+  return llvm::map_to_vector(registers.runs(axis, elementsPerWord(type)),
+                             [&](int64_t element) { return word(b, element); });
 }
 
 Values Fragment::run(int64_t element, AxisAttr axis, int64_t length) const {
@@ -88,7 +105,7 @@ void Fragment::setRun(int64_t element, AxisAttr axis, ValueRange values) {
 SmallVector<int64_t> Fragment::matrices(int64_t band) const {
   const auto [rows, columns] = *warp::Accumulator::match(type);
   SmallVector<int64_t> firsts;
-  for (int64_t column = 0; column < warp::registersOf(columns); column += 2)
+  for (int64_t column = 0; column < warp::registersOf(columns); column += elementsPerWord(type))
     for (const int64_t row : {2 * band, 2 * band + 1})
       firsts.push_back(row * registers.strideOf(rows) + column * registers.strideOf(columns));
   return firsts;

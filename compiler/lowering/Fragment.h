@@ -36,11 +36,13 @@ struct Fragment {
   Fragment(Emitter &b, mlir::Type type, mlir::ValueRange values);
 
   /// The values that stand for the tile between ops. Neighbouring 16-bit floats travel in pairs,
-  /// so that they stay in one register through branches and loops.
+  /// and 8-bit ones in two pairs, so that they stay in one register through branches and loops.
   Values carried(Emitter &b) const;
   static void carriedTypes(mlir::Type type, llvm::SmallVectorImpl<mlir::Type> &types);
   /// The axis along which elements are paired, or null.
   static tile::AxisAttr pairedAxis(mlir::Type type);
+  /// The 32 bits of paired elements from `element` on.
+  mlir::Value word(Emitter &b, int64_t element) const;
 
   /// This tile's element at the positions of `element` of a tile with more axes.
   mlir::Value at(const Registers &wider, int64_t element) const {

@@ -1,6 +1,5 @@
 // Lowers loads and stores to predicated accesses, as wide as their layout and alignment allow.
-#include "compiler/lowering/Patterns.h"
-#include "compiler/lowering/Scalars.h"
+#include "compiler/lowering/Access.h"
 
 #include <fmt/ranges.h>
 
@@ -9,83 +8,6 @@ using namespace attile::tile;
 
 namespace attile::lowering {
 namespace {
-
-/// The address of each element of a load or a store, and whether it lies inside the tensor.
-class Access {
-public:
-  template <typename Op>
-  Access(Emitter &b, Op op, Operands<Op> operands)
-      : b(b), tensor(op.getTensor().getType()), parts(operands.getTensor()),
-        axes(unionOfAxes(op.getSubscripts().getTypes())), registers(axes) {
-    for (auto [subscript, values] : llvm::zip_equal(op.getSubscripts(), operands.getSubscripts()))
-      subscripts.emplace_back(b, subscript.getType(), values);
-    if (op->hasAttr(warp::kAlignedAttr)) {
-      axis = findAxis(typeOver(axes, b.getI1Type()),
-                      op->template getAttrOfType<StringAttr>(warp::kContiguousAttr));
-      length = std::gcd(warp::runOf(axis), 16 / bytes());
-    }
-  }
-
-  int64_t bytes() const {
-    return llvm::divideCeil(tensor.getElementType().getIntOrFloatBitWidth(), 8);
-  }
-
-  Value address(int64_t element) const {
-    Value offset = b.zero(b.getI64Type());
-    for (int64_t dim = 0; dim < tensor.getRank(); ++dim) {
-      Value term = subscript(dim, element);
-      if (dim != tensor.getUnitDim())
-        term = emitFunction(b, Function::Mul, {term, parts[1 + tensor.getRank() + dim]});
-      offset = emitFunction(b, Function::Add, {offset, term});
-    }
-    return LLVM::GEPOp::create(b, parts[0].getType(), b.getIntegerType(8 * bytes()), parts[0],
-                               offset);
-  }
-
-  Value isInside(int64_t element) const {
-    Value inside = b.integer(1, b.getI1Type());
-    for (int64_t dim = 0; dim < tensor.getRank(); ++dim) {
-      Value index = subscripts[dim].at(registers, element), size = parts[1 + dim];
-      if (tensor.getNarrow() && index.getType().isInteger(32))
-        size = emitCast(b, size, size.getType(), index.getType());
-      else
-        index = subscript(dim, element);
-      inside = b.both(inside, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ult, index, size));
-    }
-    return inside;
-  }
-
-  /// Calls `access(run length)`, with the longest runs unless one of them crosses the tensor's end.
-  Values withRuns(function_ref<Values(int64_t)> access) const {
-    if (length == 1)
-      return access(1);
-    Value crosses = b.zero(b.getI1Type());
-    for (const int64_t first : registers.runs(axis, length)) {
-      Value differs = emitFunction(
-          b, Function::Xor,
-          {isInside(first), isInside(first + (length - 1) * registers.strideOf(axis))});
-      crosses = emitFunction(b, Function::Or, {crosses, differs});
-    }
-    return b.choose(crosses, [&] { return access(1); }, [&] { return access(length); });
-  }
-
-  Emitter &b;
-  tile::TensorType tensor;
-  ValueRange parts;
-  Axes axes;
-  Registers registers;
-  /// Runs of `length` elements along `axis` are aligned neighbours in memory.
-  AxisAttr axis;
-  int64_t length = 1;
-
-private:
-  Value subscript(int64_t dim, int64_t element) const {
-    Value index = subscripts[dim].at(registers, element);
-    return emitCast(b, index, index.getType(), b.getI64Type());
-  }
-
-  SmallVector<Fragment, 5> subscripts;
-};
 
 /// How PTX moves some bytes: as one register, or as a vector of 32-bit ones.
 struct Words {

@@ -77,6 +77,13 @@ struct Instruction {
 
 } // namespace
 
+static const char *ptxNameOf(Type type) {
+  return type.isBF16()               ? "bf16"
+         : type.isF16()              ? "f16"
+         : isa<Float8E5M2Type>(type) ? "e5m2"
+                                     : "e4m3";
+}
+
 /// Where each register of a band of `wgmma` accumulators lies among all the tiles' registers.
 static SmallVector<int64_t> accumulatorOrder(ArrayRef<Type> tiles, int64_t band) {
   SmallVector<int64_t> order;
@@ -94,22 +101,30 @@ static SmallVector<int64_t> accumulatorOrder(ArrayRef<Type> tiles, int64_t band)
 static Values lowerMma(Emitter &b, warp::MmaOp op, Operands<warp::MmaOp> operands) {
   ArrayRef<Type> tiles = op.getType().getTiles();
   BufferType buffer = op.getRhs().getType();
-  AxisAttr rows = Accumulator::match(tiles.front())->rows;
+  const Accumulator layout = *Accumulator::match(tiles.front());
+  AxisAttr rows = layout.rows;
+  const int64_t bytes = buffer.getElementBytes(), eachDepth = 2 * kMmaDepth / bytes;
   const int64_t bands = registersOf(rows) / 2;
   const int64_t depth =
       findAxis(typeOver(buffer.getAxes(), b.getF32Type()), op.getAxisAttr()).getSize();
 
-  const SharedOperand rhs(b, buffer, operands.getRhs()[kAddress], op.getAxisAttr());
+  const SharedOperand rhs(
+      b, buffer, operands.getRhs()[kAddress], op.getAxisAttr(),
+      layout.across() > 1
+          ? b.mul(b.thread.warpgroup, layout.columns.getSize() / layout.across() / kMmaRows)
+          : Value());
   std::optional<SharedOperand> lhs;
+  Type lhsElement = elementOf(op.getLhs());
   Values lhsWords;
   if (auto type = dyn_cast<BufferType>(op.getLhs().getType())) {
-    lhs.emplace(b, type, operands.getLhs()[kAddress], op.getAxisAttr(), b.thread.warpgroup);
+    lhs.emplace(b, type, operands.getLhs()[kAddress], op.getAxisAttr(),
+                layout.down() > 1 ? b.thread.warpgroup : Value());
+    lhsElement = type.getElementType();
   } else {
     const Fragment held(b, op.getLhs().getType(), operands.getLhs());
     for (const int64_t band : llvm::seq(bands))
       for (const int64_t first : held.matrices(band))
-        lhsWords.push_back(
-            b.bitcast(b.pack(held.run(first, Fragment::pairedAxis(held.type), 2)), b.getI32Type()));
+        lhsWords.push_back(b.bitcast(held.word(b, first), b.getI32Type()));
     lhsWords = b.pin(lhsWords);
   }
 
@@ -127,18 +142,22 @@ static Values lowerMma(Emitter &b, warp::MmaOp op, Operands<warp::MmaOp> operand
     if (lhs) {
       left = mma.pass(lhs->descriptor(offsetOf(rows, 2 * band), step), "l");
     } else {
-      auto words = llvm::map_to_vector(ArrayRef(lhsWords).slice((band * depth + step) / 4, 4),
-                                       [&](Value word) { return mma.pass(word, "r"); });
+      auto words =
+          llvm::map_to_vector(ArrayRef(lhsWords).slice((band * depth + step) * bytes / 8, 4),
+                              [&](Value word) { return mma.pass(word, "r"); });
       left = fmt::format("{{{}}}", fmt::join(words, ", "));
     }
     const std::string right = mma.pass(rhs.descriptor(column, step), "l");
+    // Only 16-bit operands can be read across their rows.
+    std::string transposes = lhs ? fmt::format(", {:d}", lhs->isTransposed()) : "";
+    transposes = bytes == 1 ? "" : fmt::format("{}, {:d}", transposes, rhs.isTransposed());
     // NVVM's own op cannot take its left operand from registers.
     const Values results = mma.emit(
-        b, fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{${2}}}, {3}, {4}, "
-                       "{5:d}, 1, 1, {6}{7:d};",
-                       2 * registers.size(), buffer.getElementType().isBF16() ? "bf16" : "f16",
-                       fmt::join(llvm::seq(registers.size()), ", $"), left, right, adds,
-                       lhs ? fmt::format("{:d}, ", lhs->isTransposed()) : "", rhs.isTransposed()));
+        b, fmt::format(
+               "wgmma.mma_async.sync.aligned.m64n{}k{}.f32.{}.{} {{${}}}, {}, {}, {:d}, 1, 1{};",
+               2 * registers.size(), eachDepth, ptxNameOf(lhsElement),
+               ptxNameOf(buffer.getElementType()), fmt::join(llvm::seq(registers.size()), ", $"),
+               left, right, adds, transposes));
     for (auto [i, result] : llvm::zip_equal(registers, results))
       sums[i] = result;
   };
@@ -150,7 +169,7 @@ static Values lowerMma(Emitter &b, warp::MmaOp op, Operands<warp::MmaOp> operand
     for (int64_t column = 0, width = 0; column < columns; column += width) {
       // Too wide a product is cut where a panel ends.
       width = columns - column > kMmaMaxColumns ? kMmaMaxColumns / 2 : columns - column;
-      for (int64_t step = 0; step < depth; step += kMmaDepth)
+      for (int64_t step = 0; step < depth; step += eachDepth)
         issue(band, ArrayRef(order).slice(column / 2, width / 2), column, step);
     }
   }

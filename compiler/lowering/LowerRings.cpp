@@ -1,27 +1,19 @@
 // Lowers rings to mbarriers and the copy engine (TMA).
-#include "compiler/lowering/Patterns.h"
+#include "compiler/lowering/Rings.h"
 #include "compiler/lowering/Scalars.h"
 
 using namespace mlir;
 using namespace attile::warp;
 
 namespace attile::lowering {
-namespace {
 
 enum RingPart : uint8_t { kFillCursor, kAcquireCursor };
-constexpr int64_t kChunkBytes = 16;
 
-struct Slot {
-  Slot(Emitter &b, RingOp ring, Value slot)
-      : address(b.add(b.add(b.thread.shared, ring.getOffset()),
-                      b.mul(slot, ring.getType().getBuffer().getBytes()))),
-        full(b.add(b.add(b.thread.shared, ring.getBarriers()), b.mul(slot, kSlotBarrierBytes))),
-        empty(b.add(full, kSlotBarrierBytes / 2)) {}
-
-  Value address, full, empty;
-};
-
-} // namespace
+Slot::Slot(Emitter &b, RingOp ring, Value slot)
+    : address(b.add(b.add(b.thread.shared, ring.getOffset()),
+                    b.mul(slot, ring.getType().getBuffer().getBytes()))),
+      full(b.add(b.add(b.thread.shared, ring.getBarriers()), b.mul(slot, kSlotBarrierBytes))),
+      empty(b.add(full, kSlotBarrierBytes / 2)) {}
 
 /// Gives the slot at a cursor and the parity of the lap that it is on, and moves the cursor on
 /// unless this is a `peek`.
@@ -54,12 +46,12 @@ static void await(Emitter &b, Value barrier, Value parity) {
       [](OpBuilder &inside, Location loc, ValueRange) { scf::YieldOp::create(inside, loc); });
 }
 
-/// The workers, or all `threads` of the block, write `word` over a panel from byte `first` on.
-static void fillPanel(Emitter &b, BufferType buffer, Value panel, Value first, int64_t threads,
+/// A team writes `word` over a panel from byte `first` on.
+static void fillPanel(Emitter &b, BufferType buffer, Value panel, Value first, Team team,
                       Value word) {
   Value chunk = b.pack({word, word, word, word});
-  b.forEach(b.add(first, b.mul(b.thread.index, kChunkBytes)), buffer.getPanelBytes(),
-            threads * kChunkBytes, [&](Value offset) {
+  b.forEach(b.add(first, b.mul(team.index, kChunkBytes)), buffer.getPanelBytes(),
+            team.threads * kChunkBytes, [&](Value offset) {
               LLVM::StoreOp::create(b, chunk, b.sharedPointer(b.add(panel, offset)), kChunkBytes);
             });
 }
@@ -71,17 +63,20 @@ static Values lowerRing(Emitter &b, RingOp op, Operands<RingOp>) {
     slots.emplace_back(b, op, b.i32(slot));
   b.when(b.equals(b.thread.index, 0), [&] {
     for (const Slot &slot : slots) {
-      NVVM::MBarrierInitOp::create(b, b.sharedPointer(slot.full), b.i32(1), Value());
-      NVVM::MBarrierInitOp::create(b, b.sharedPointer(slot.empty),
-                                   b.i32(b.thread.workers / kWarpThreads + op.getListeners()),
-                                   Value());
+      NVVM::MBarrierInitOp::create(b, b.sharedPointer(slot.full),
+                                   b.i32(op.getFillers().value_or(1)), Value());
+      NVVM::MBarrierInitOp::create(
+          b, b.sharedPointer(slot.empty),
+          b.i32(op.getReaders().value_or(b.thread.workers / kWarpThreads + op.getListeners())),
+          Value());
     }
   });
   if (buffer.getOnes()) {
     Value one = LLVM::ConstantOp::create(b, b.getFloatAttr(buffer.getElementType(), 1));
     for (const Slot &slot : slots)
       fillPanel(b, buffer, b.add(slot.address, buffer.getPanels() * buffer.getPanelBytes()),
-                b.i32(0), b.thread.blockThreads, b.bitcast(b.pack({one, one}), b.getI32Type()));
+                b.i32(0), {b.thread.index, b.thread.blockThreads, kBlockBarrier},
+                b.bitcast(b.pack({one, one}), b.getI32Type()));
   }
 
   // LLVM turns variables of the entry block into registers.
@@ -95,14 +90,14 @@ static Values lowerRing(Emitter &b, RingOp op, Operands<RingOp>) {
   return {newCursor(), newCursor()};
 }
 
-static Slot awaitEmpty(Emitter &b, Value ring, ValueRange cursors, bool peek = false) {
+Slot awaitEmpty(Emitter &b, Value ring, ValueRange cursors, bool peek) {
   const auto [slot, parity] = advance(b, ring, cursors[kFillCursor], peek);
   // On the first lap this waits for the phase before the first, which counts as ended.
   await(b, slot.empty, LLVM::XOrOp::create(b, parity, b.i32(1)));
   return slot;
 }
 
-static Slot awaitFull(Emitter &b, Value ring, ValueRange cursors) {
+Slot awaitFull(Emitter &b, Value ring, ValueRange cursors) {
   const auto [slot, parity] = advance(b, ring, cursors[kAcquireCursor]);
   await(b, slot.full, parity);
   return slot;
@@ -112,9 +107,24 @@ static void arrive(Emitter &b, Value barrier) {
   NVVM::MBarrierArriveOp::create(b, Type(), b.sharedPointer(barrier), Value());
 }
 
-/// One lane arrives for all. Electing it brings them together, after their own reads.
-static void release(Emitter &b, Value empty) {
-  b.when(b.elect(), [&] { arrive(b, empty); });
+void arriveOnce(Emitter &b, Value barrier) {
+  b.when(b.elect(), [&] { arrive(b, barrier); });
+}
+
+void expectBuffer(Emitter &b, const Slot &slot, BufferType buffer) {
+  NVVM::MBarrierArriveExpectTxOp::create(b, Type(), b.sharedPointer(slot.full),
+                                         b.i32(buffer.getPanels() * buffer.getPanelBytes()),
+                                         NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
+}
+
+void copyBox(Emitter &b, const Slot &slot, Value address, Value map, ValueRange coordinates) {
+  // A block's own shared addresses are also valid as addresses in its cluster.
+  auto cluster = LLVM::LLVMPointerType::get(
+      b.getContext(), static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
+  NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
+      b, LLVM::IntToPtrOp::create(b, cluster, address), map, coordinates,
+      b.sharedPointer(slot.full), ValueRange(), Value(), Value(), NVVM::TMALoadMode::TILE,
+      /*isCTAOnly=*/false, nullptr, Value());
 }
 
 static void lowerFill(Emitter &b, FillOp op, Operands<FillOp> operands) {
@@ -137,42 +147,37 @@ static void lowerFill(Emitter &b, FillOp op, Operands<FillOp> operands) {
     });
   const Slot slot = awaitEmpty(b, op.getRing(), operands.getRing());
   b.when(issues(), [&] {
-    Value full = b.sharedPointer(slot.full);
-    NVVM::MBarrierArriveExpectTxOp::create(b, Type(), full,
-                                           b.i32(buffer.getPanels() * buffer.getPanelBytes()),
-                                           NVVM::MemScopeKind::CTA, /*relaxed=*/false, Value());
-    auto cluster = LLVM::LLVMPointerType::get(
-        b.getContext(), static_cast<unsigned>(NVVM::NVVMMemorySpace::SharedCluster));
-    for (const int64_t panel : llvm::seq(buffer.getPanels())) {
-      // A block's own shared addresses are also valid as addresses in its cluster.
-      Value to =
-          LLVM::IntToPtrOp::create(b, cluster, b.add(slot.address, panel * buffer.getPanelBytes()));
-      NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-          b, to, operands.getMap().front(), cornerOf(panel), full, ValueRange(), Value(), Value(),
-          NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, nullptr, Value());
-    }
+    expectBuffer(b, slot, buffer);
+    for (const int64_t panel : llvm::seq(buffer.getPanels()))
+      copyBox(b, slot, b.add(slot.address, panel * buffer.getPanelBytes()),
+              operands.getMap().front(), cornerOf(panel));
   });
 }
 
 static Values lowerAcquire(Emitter &b, AcquireOp op, Operands<AcquireOp> operands) {
   const Slot slot = awaitFull(b, op.getRing(), operands.getRing());
+  if (op.getRing().getDefiningOp<RingOp>().getGathered())
+    b.fenceAsync();
   return {slot.address, slot.empty};
 }
 
-static void lowerClear(Emitter &b, ClearOp op, Operands<ClearOp> operands) {
-  BufferType buffer = op.getBuffer().getType();
-  Value row = operands.getRow().front();
+void clearRows(Emitter &b, BufferType buffer, Value address, Value row, Team team) {
   b.when(LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::slt, row, b.i32(buffer.getRows())), [&] {
     for (const int64_t panel : llvm::seq(buffer.getPanels()))
-      fillPanel(b, buffer, b.add(operands.getBuffer()[kAddress], panel * buffer.getPanelBytes()),
-                b.mul(row, buffer.getSwizzle()), b.thread.workers, b.i32(0));
+      fillPanel(b, buffer, b.add(address, panel * buffer.getPanelBytes()),
+                b.mul(row, buffer.getSwizzle()), team, b.i32(0));
     b.fenceAsync();
-    b.syncWorkers();
+    NVVM::BarrierOp::create(b, Type(), b.i32(team.barrier), b.i32(team.threads), nullptr, Value());
   });
 }
 
+static void lowerClear(Emitter &b, ClearOp op, Operands<ClearOp> operands) {
+  clearRows(b, op.getBuffer().getType(), operands.getBuffer()[kAddress], operands.getRow().front(),
+            {b.thread.index, b.thread.workers, kWorkerBarrier});
+}
+
 static void lowerRelease(Emitter &b, ReleaseOp op, Operands<ReleaseOp> operands) {
-  release(b, operands.getBuffer()[kEmptyBarrier]);
+  arriveOnce(b, operands.getBuffer()[kEmptyBarrier]);
 }
 
 static Value messageWord(Emitter &b, const Slot &slot, size_t index) {
@@ -197,7 +202,7 @@ static Values lowerReceive(Emitter &b, ReceiveOp op, Operands<ReceiveOp> operand
     values.push_back(LLVM::LoadOp::create(b, registerType(type), messageWord(b, slot, index)));
   for (Value &value : values)
     value = b.uniform(value);
-  release(b, slot.empty);
+  arriveOnce(b, slot.empty);
   return values;
 }
 

@@ -1,5 +1,5 @@
 // Lowers the moves between registers and shared memory.
-#include "compiler/lowering/Patterns.h"
+#include "compiler/lowering/Rings.h"
 #include "compiler/lowering/Scalars.h"
 
 using namespace mlir;
@@ -8,8 +8,7 @@ using namespace attile::warp;
 
 namespace attile::lowering {
 
-/// The byte offset of an element, given its position on each axis of the buffer.
-static Value offsetIn(Emitter &b, BufferType buffer, ValueRange positions) {
+Value offsetIn(Emitter &b, BufferType buffer, ValueRange positions) {
   const int64_t swizzle = buffer.getSwizzle();
   if (!swizzle) {
     Value offset = b.i32(0);
@@ -119,9 +118,10 @@ static NVVM::LdStMatrixShapeAttr matrixShape(Emitter &b) {
 }
 
 /// The layout of `tile`, if it can move to and from `buffer` in whole matrices.
-static std::optional<Accumulator> matrixLayout(BufferType buffer, Type tile) {
+static std::optional<Accumulator> matrixLayout(Emitter &b, BufferType buffer, Type tile) {
   const std::optional<Accumulator> layout = Accumulator::match(tile);
-  const bool fits = layout && buffer.getSwizzle() && buffer.getElementBytes() == 2 &&
+  const bool fits = layout && layout->down() * kWarpgroupThreads == b.thread.workers &&
+                    buffer.getSwizzle() && buffer.getElementBytes() == 2 &&
                     layout->columns.getSize() % 16 == 0;
   return fits ? layout : std::nullopt;
 }
@@ -187,7 +187,7 @@ static Values lowerStage(Emitter &b, StageOp op, Operands<StageOp> operands) {
   const Fragment input(b, op.getInput().getType(), operands.getInput());
   Value address = b.add(b.thread.shared, op.getOffset());
   b.syncWorkers();
-  if (const std::optional<Accumulator> layout = matrixLayout(op.getType(), input.type))
+  if (const std::optional<Accumulator> layout = matrixLayout(b, op.getType(), input.type))
     for (int64_t band = 0; band < registersOf(layout->rows) / 2; ++band)
       writeMatrices(b, input, input.matrices(band), op.getType(), address,
                     firstRow(b, layout->rows, band));
@@ -202,7 +202,7 @@ static Values lowerStage(Emitter &b, StageOp op, Operands<StageOp> operands) {
 static Values lowerRead(Emitter &b, ReadOp op, Operands<ReadOp> operands) {
   BufferType buffer = op.getBuffer().getType();
   Value address = operands.getBuffer()[kAddress];
-  if (matrixLayout(buffer, op.getType()))
+  if (matrixLayout(b, buffer, op.getType()))
     return readMatrices(b, buffer, address, op.getType()).carried(b);
   Value position = op.getPosition() ? operands.getPosition().front() : Value();
   return read(b, buffer, address, op.getType(), position).carried(b);

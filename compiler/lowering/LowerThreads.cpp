@@ -1,4 +1,5 @@
 // Lowers device functions, roles and barriers.
+#include "compiler/analysis/Slices.h"
 #include "compiler/lowering/Patterns.h"
 
 using namespace mlir;
@@ -77,7 +78,14 @@ static void lowerRole(Emitter &b, RoleOp op, Operands<RoleOp>) {
   Value mine = LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ult,
                                     b.add(b.thread.warp, -static_cast<int64_t>(op.getFirst())),
                                     b.i32(op.getWarps()));
-  b.when(mine, [&] { b.rewriter.inlineBlockBefore(op.getBody(), NVVM::Exit::create(b)); });
+  // A thread's own copies must end before it does.
+  const bool gathers = op.getWarps() == 1 && contains<GatherOp>(op);
+  b.when(mine, [&] {
+    if (gathers)
+      b.inlinePtx("cp.async.wait_all;", {}, {}, {});
+    NVVM::Exit::create(b);
+    b.rewriter.inlineBlockBefore(op.getBody(), &b.getBlock()->front());
+  });
 }
 
 static void lowerRegisters(Emitter &b, RegistersOp op, Operands<RegistersOp>) {

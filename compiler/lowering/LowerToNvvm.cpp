@@ -29,7 +29,7 @@ void convertType(Type type, SmallVectorImpl<Type> &parts) {
       })
       .Case([&](warp::BufferType) { parts.append(2, b.getI32Type()); })
       .Case([&](warp::RingType) { parts.append(2, generic); })
-      .Case([&](warp::TensorMapType) { parts.push_back(generic); })
+      .Case<warp::TensorMapType, warp::VaultType>([&](auto) { parts.push_back(generic); })
       .Case([&](warp::FaultWordType) { parts.push_back(global); })
       .Default([&](Type) { Fragment::carriedTypes(type, parts); });
 }
@@ -63,6 +63,9 @@ struct LowerToNvvm : impl::LowerToNvvmBase<LowerToNvvm> {
     addGlobalMemoryPatterns(patterns);
     addSharedMemoryPatterns(patterns);
     addRingPatterns(patterns);
+    addGatherPatterns(patterns);
+    addConversionPatterns(patterns);
+    addVaultPatterns(patterns);
     addProductPatterns(patterns);
     addThreadPatterns(patterns);
 

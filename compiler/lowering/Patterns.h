@@ -70,6 +70,9 @@ void addLinePatterns(Patterns &patterns);
 void addGlobalMemoryPatterns(Patterns &patterns);
 void addSharedMemoryPatterns(Patterns &patterns);
 void addRingPatterns(Patterns &patterns);
+void addGatherPatterns(Patterns &patterns);
+void addConversionPatterns(Patterns &patterns);
+void addVaultPatterns(Patterns &patterns);
 void addProductPatterns(Patterns &patterns);
 void addThreadPatterns(Patterns &patterns);
 

@@ -5,6 +5,7 @@
 #include "compiler/schedule/Retype.h"
 #include "compiler/transforms/DeadOps.h"
 #include "compiler/transforms/SoftmaxFusion.h"
+#include "compiler/transforms/SplitLoops.h"
 #include "dialects/tile/Builder.h"
 
 using namespace mlir;
@@ -45,6 +46,11 @@ LogicalResult apply(GridOp grid, const GridSchedule &schedule) {
   const GridAxes axes(grid);
   OpBuilder b(grid.getContext());
   attachSchedule(grid, schedule);
+  if (schedule.split && canSplit(grid))
+    grid->setAttr(kSplitAttr, b.getI64IntegerAttr(schedule.split));
+  else if (schedule.split)
+    emitRemark(grid.getLoc(), "the loops of this grid are not split: each must be a reduction that "
+                              "stores nothing, and no loop or product may need their results");
   if (schedule.cores) {
     grid.walk([&](OnlineSoftmaxOp softmax) {
       if (!axes.hasRowsInQuads(softmax)) {
@@ -69,6 +75,9 @@ LogicalResult apply(GridOp grid, const GridSchedule &schedule) {
     const int64_t size = found == schedule.sizes.end() ? axis.getSize() : found->second;
     if (size == AxisAttr::kUnsized)
       return grid.emitError("the schedule has no size for the axis ") << axis.getName();
+    if (binder && schedule.sharersOf(size) > 1)
+      return grid.emitError("with across=1, a tile of ")
+             << axis.getName() << " has at most 256 positions";
     if (!axis.isSized())
       binder->setAttr("axis", AxisAttr::get(axis.getName(), size));
     else if (size >= axis.getSize())

@@ -137,7 +137,7 @@ struct BoundColumns : impl::BoundColumnsBase<BoundColumns> {
   void runOnOperation() override {
     getOperation().walk([](MapOp op) {
       const std::optional<warp::Accumulator> layout = warp::Accumulator::match(op.getType());
-      if (op.getFunction() == Select && layout)
+      if (op.getFunction() == Select && layout && layout->across() == 1)
         Solver(op, layout->columns).rewrite(op);
     });
     eraseDeadOps(getOperation());

@@ -8,9 +8,26 @@ using namespace attile::tile;
 
 namespace attile {
 
-constexpr int64_t kMostDims = 5, kMostBoxRows = 256, kAlignment = 16;
+constexpr int64_t kMostBoxRows = 256, kAlignment = 16;
 /// Coordinates are 32-bit. Clamped to this, they stay outside every narrow tensor.
 constexpr int64_t kFarCoordinate = 4 * kNarrowLimit;
+
+SmallVector<int64_t> mapDimsOf(tile::TensorType type) {
+  SmallVector<int64_t> dims = {type.getUnitDim()};
+  for (int64_t dim = type.getRank(); dim-- > 0;)
+    if (dim != type.getUnitDim())
+      dims.push_back(dim);
+  return dims;
+}
+
+Value asCoordinate(tile::Builder &b, Value subscript) {
+  return b.cast(b.min(b.max(subscript, -kFarCoordinate), kFarCoordinate), b.getI32Type());
+}
+
+Value countBelow(tile::Builder &b, PositionsOp positions, Value limit) {
+  Value start = positions.getStart(), end = b.add(start, positions.getAxis().getSize());
+  return b.cast(b.sub(b.min(b.max(limit, start), end), start), b.getI32Type());
+}
 
 bool isPlannable(Operation *op, ArrayRef<Value> values) {
   auto block = op->getParentOfType<warp::BlockOp>();
@@ -43,18 +60,16 @@ std::optional<Box> Box::match(Operation *op, Value tensor, ValueRange subscripts
   if (!type.getAligned())
     return decline(
         "its address and strides are not all multiples of 16 bytes, with one stride of 1");
-  if (!type.getNarrow() || type.getRank() > kMostDims)
+  if (!type.getNarrow() || type.getRank() > kMostMapDims)
     return decline("its tensor has more than 5 dimensions, or a size of 2^28 or more");
 
   Box box;
   box.block = op->getParentOfType<warp::BlockOp>();
   box.tensor = tensor;
   box.subscripts = subscripts;
-  box.dims = {type.getUnitDim()};
+  box.dims = mapDimsOf(type);
   for (int64_t dim = type.getRank(); dim-- > 0;) {
     const bool isUnit = dim == type.getUnitDim();
-    if (!isUnit)
-      box.dims.push_back(dim);
     if (axesOf(subscripts[dim]).empty())
       continue;
     Strip &slot = isUnit ? box.columnStrip : box.rowStrip;
@@ -168,17 +183,12 @@ Value Box::createMap(int64_t boxRows, int64_t swizzle) {
 SmallVector<Value> Box::coordinates(tile::Builder &b) {
   return llvm::map_to_vector(dims, [&](int64_t dim) {
     Strip *strip = dim == dims.front() ? &columnStrip : dim == rowDim ? &rowStrip : nullptr;
-    Value first = strip ? strip->offset(b, strip->positions.getStart()) : subscripts[dim];
-    return b.cast(b.min(b.max(first, -kFarCoordinate), kFarCoordinate), b.getI32Type());
+    return asCoordinate(b, strip ? strip->offset(b, strip->positions.getStart()) : subscripts[dim]);
   });
 }
 
 Value Box::firstStrayRow(tile::Builder &b) {
-  if (rowsEndInMap)
-    return {};
-  Value start = rowStrip.positions.getStart();
-  Value count = b.sub(b.min(b.max(rowStrip.limit, start), b.add(start, rows().getSize())), start);
-  return b.cast(count, b.getI32Type());
+  return rowsEndInMap ? Value() : countBelow(b, rowStrip.positions, rowStrip.limit);
 }
 
 } // namespace attile

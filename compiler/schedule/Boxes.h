@@ -42,6 +42,14 @@ private:
   bool rowsEndInMap = true;
 };
 
+constexpr int64_t kMostMapDims = 5;
+/// A tensor's dimensions in the order of its maps: the unit one first.
+llvm::SmallVector<int64_t> mapDimsOf(tile::TensorType type);
+/// A subscript in the 32 bits that the copy engine takes.
+mlir::Value asCoordinate(tile::Builder &b, mlir::Value subscript);
+/// How many of `positions` are below `limit`, as an i32.
+mlir::Value countBelow(tile::Builder &b, tile::PositionsOp positions, mlir::Value limit);
+
 /// Whether a warp that holds no tiles can work out `values`, and when `op` runs, by itself.
 bool isPlannable(mlir::Operation *op, llvm::ArrayRef<mlir::Value> values);
 

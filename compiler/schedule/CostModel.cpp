@@ -1,6 +1,7 @@
 #include "compiler/schedule/CostModel.h"
 
 #include "compiler/analysis/Slices.h"
+#include "compiler/schedule/Feeds.h"
 #include "dialects/tile/Scalar.h"
 
 using namespace mlir;
@@ -30,7 +31,7 @@ bool isCostly(Operation *op) {
 }
 
 static bool isFetchable(Value value) {
-  auto load = value.getDefiningOp<LoadOp>();
+  auto load = beforeWidening(value).getDefiningOp<LoadOp>();
   return load && load.getTensor().getType().getAligned();
 }
 
@@ -105,7 +106,7 @@ void CostModel::addSideValue(Operation *op) {
     steps[loop].opening += bytesOf(type) / 8 / threads;
   } else if (dependsOn(op->getResult(0), loop) &&
              (mixesAxes ? axes.isLikeAccumulator(type) && !isa<MapOp>(op)
-                        : isCostly(op) && axesOf(type).size() == 1)) {
+                        : isCostly(op) && axesOf(type).size() == 1 && !schedule.across)) {
     // Each warp most likely shares a line of it.
     const int64_t length = sizeOf(loop.getAxis().getName()) + (mixesAxes ? warp::kWarpThreads : 0);
     const int64_t bytes = 4 * length * threads / warp::kWarpThreads;
@@ -164,9 +165,15 @@ void CostModel::addOperand(Value operand, StringAttr depth, bool ones, ForOp loo
                     elementOf(operand), sumsColumns, ones)
           .getBytes();
   const bool streams = schedule.hasProducers() && isFetchable(operand);
-  shared += bytes * (!streams ? 1 : dependsOn(operand, loop) ? schedule.stages : schedule.prefetch);
-  if (dependsOn(operand, loop))
-    steps[loop].fetchedBytes += 2 * elementsOf(operand.getType());
+  const int64_t fetched = bytesOf(beforeWidening(operand).getType());
+  const bool repeats = dependsOn(operand, loop);
+  const int64_t slots = repeats ? schedule.stages : schedule.prefetch;
+  if (streams && (beforeWidening(operand) != operand || GridAxes::needsTransposing(operand, depth)))
+    shared += fetched * slots + bytes * (repeats ? kConvertedSlots : 1);
+  else
+    shared += bytes * (streams ? slots : 1);
+  if (repeats)
+    steps[loop].fetchedBytes += fetched;
 }
 
 void CostModel::addProduct(const Product &product) {
@@ -174,18 +181,24 @@ void CostModel::addProduct(const Product &product) {
   auto loop = op->getParentOfType<ForOp>();
   const bool isWeights = llvm::any_of(sliceOf(product.lhs, llvm::IsaPred<CastOp, OnlineSoftmaxOp>),
                                       llvm::IsaPred<OnlineSoftmaxOp>);
-  const bool ones = schedule.tensorize && isWeights;
+  const bool ones = schedule.tensorize && isWeights && !product.isNarrow();
   const int64_t columns = sizeOf(product.columns) + (ones ? warp::kMmaColumnStep : 0);
   const int64_t rows = sizeOf(product.rows), depth = sizeOf(product.depth);
 
   const bool reused = loop && !dependsOn(product.lhs, loop);
-  const bool held = axes.precedes(product.rows, product.depth) &&
-                    (reused ? schedule.hold != 0 : !isFetchable(product.lhs));
+  const bool held = axes.precedes(product.rows, product.depth) && schedule.sharersOf(depth) == 1 &&
+                    (product.isNarrow() ? GridAxes::needsTransposing(product.rhs, product.depth)
+                     : reused           ? schedule.hold != 0
+                                        : !isFetchable(product.lhs));
+  // Warpgroups that share out neither rows nor columns each compute the whole product.
+  const int64_t sharers = schedule.sharersOf(columns), bytes = product.isNarrow() ? 1 : 2;
+  const int64_t down = schedule.warpgroupsDown() * warp::kWarpgroupThreads;
+  const int64_t repeats = threads / down / sharers, results = rows * columns / down / sharers;
   if (!held || isFetchable(product.lhs))
     addOperand(product.lhs, product.depth, /*ones=*/false, loop);
   addOperand(product.rhs, product.depth, ones, loop);
 
-  widest = std::max(widest, std::min(columns, warp::kMmaMaxColumns));
+  widest = std::max(widest, std::min(columns / sharers, warp::kMmaMaxColumns));
   Step &step = steps[loop];
   const bool joinsAnother = llvm::any_of(op->getUsers(), [&](Operation *user) {
     return isa<MapOp>(user) && cast<MapOp>(user).getFunction() == Function::Add &&
@@ -195,19 +208,19 @@ void CostModel::addProduct(const Product &product) {
       sliceOf({product.lhs, product.rhs}, [&](Operation *it) { return it->getParentOp() == loop; }),
       llvm::IsaPred<MmaOp>);
   if (!joinsAnother)
-    (!dependsOn(op, loop) ? heldRegisters
-     : follows            ? step.following
-                          : step.opening) += rows * columns / threads;
+    (!dependsOn(op, loop) ? heldRegisters : follows ? step.following : step.opening) += results;
   if (dependsOn(op, loop) && !follows && !joinsAnother)
-    step.crowded =
-        std::max(step.crowded, (countTilesKeptAcross(op) + 1) * rows * columns / threads);
+    step.crowded = std::max(step.crowded, (countTilesKeptAcross(op) + 1) * results);
+  // Without a softmax, an 8-bit product is added to its sum afterwards.
+  if (product.isNarrow() && loop && !isWeights && !dependsOn(op, loop))
+    step.opening += results;
   if (held)
-    (reused ? heldRegisters : step.operands) += rows * depth / threads / 2;
+    (reused ? heldRegisters : step.operands) += rows * depth * bytes / down / 4;
   step.keepsAll |= isWeights || (loop && schedule.overlap && axes.mayRotate(loop));
   waitsForOwnTiles |= reused && !held && schedule.prefetch == 1;
-  const int64_t read = 2 * depth * (columns * rows / warp::kMmaRows + (held ? 0 : rows));
-  step.tensorCycles +=
-      std::max(2 * rows * columns * depth / kFlopsPerCycle, read / kSharedBytesPerCycle);
+  const int64_t read = bytes * depth * (columns * rows / warp::kMmaRows + (held ? 0 : rows));
+  step.tensorCycles += repeats * std::max(bytes * rows * columns * depth / kFlopsPerCycle,
+                                          read / kSharedBytesPerCycle);
 }
 
 int64_t CostModel::registers() const {
@@ -237,7 +250,7 @@ CostModel::Turns CostModel::turnsOf(Operation *op, Extents extents) const {
   const int64_t extent = tests > 1 ? std::min(extents(loop), kSparseExtent) : extents(loop);
   Turns turns = {static_cast<double>(llvm::divideCeil(extent, size)), extent % size ? 1. : 0.};
   if (tests > 0) {
-    const int64_t rows = warp::kMmaRows * schedule.warpgroups;
+    const int64_t rows = warp::kMmaRows * schedule.warpgroupsDown();
     const auto inTiles = [&](int64_t length) {
       return static_cast<double>(length) / static_cast<double>(size);
     };

@@ -37,8 +37,8 @@ Value sumOver(tile::Builder &b, AxisAttr axis, Value init, function_ref<Value(Va
 }
 
 StringRef whyOffTensorCores(MmaOp op) {
-  if (!isa<Float16Type, BFloat16Type>(elementOf(op.getLhs())))
-    return "its operands are not f16 or bf16";
+  if (elementOf(op.getLhs()).isF32())
+    return "its operands are f32";
   if (axesOf(op.getLhs()).size() != 2 || axesOf(op.getRhs()).size() != 2 ||
       axesOf(op.getType()).size() != 2)
     return "each operand needs one axis of its own, beside the one that is summed";

@@ -3,6 +3,7 @@
 #include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/Loops.h"
 #include "compiler/analysis/Slices.h"
+#include "compiler/schedule/Feeds.h"
 
 using namespace mlir;
 using namespace attile::tile;
@@ -27,7 +28,7 @@ GridAxes::GridAxes(Operation *grid) : grid(grid) {
 }
 
 std::optional<Product> GridAxes::match(MmaOp op) const {
-  if (!isa<Float16Type, BFloat16Type>(elementOf(op.getLhs())) || axesOf(op.getLhs()).size() != 2 ||
+  if (elementOf(op.getLhs()).isF32() || axesOf(op.getLhs()).size() != 2 ||
       axesOf(op.getRhs()).size() != 2 || axesOf(op.getType()).size() != 2)
     return std::nullopt;
   auto kept = [&](Value side) { return withoutAxis(axesOf(side), op.getAxisAttr())[0].getName(); };
@@ -45,16 +46,39 @@ std::optional<Product> GridAxes::match(MmaOp op) const {
   return Product{op, lhs, rhs, kept(lhs), kept(rhs), op.getAxisAttr()};
 }
 
+bool GridAxes::needsTransposing(Value operand, StringAttr depth) {
+  auto load = operand.getDefiningOp<LoadOp>();
+  return load && elementOf(operand).isFloat(8) && load.getTensor().getType().getAligned() &&
+         !findAxis(load.getSubscripts()[load.getTensor().getType().getUnitDim()].getType(), depth);
+}
+
+bool GridAxes::needsAssistance() const {
+  auto needs = [](Value operand, StringAttr depth) {
+    auto load = beforeWidening(operand).getDefiningOp<LoadOp>();
+    return load && load.getTensor().getType().getAligned() &&
+           (load.getResult() != operand || needsTransposing(operand, depth) ||
+            llvm::any_of(load.getSubscripts(),
+                         [](Value it) { return !axesOf(it).empty() && !Strip::match(it); }));
+  };
+  return llvm::any_of(products(), [&](const Product &it) {
+    return needs(it.lhs, it.depth) || needs(it.rhs, it.depth);
+  });
+}
+
 int64_t GridAxes::granuleOf(StringAttr name, int64_t size, const GridSchedule &schedule) const {
   int64_t granule = 0;
   for (const Product &product : schedule.cores ? products() : ArrayRef<Product>()) {
     if (product.rows == name)
-      return warp::kMmaRows * schedule.warpgroups;
+      return warp::kMmaRows * schedule.warpgroupsDown();
     if (product.depth == name)
-      granule = warp::kMmaDepth;
+      granule = std::max(granule, warp::kMmaDepth * (product.isNarrow() ? 2 : 1));
     // Swizzled panels are at least 16 columns wide, unless 8 are all there is.
     if (product.columns == name)
-      granule = std::max(granule, size > warp::kMmaColumnStep ? 16 : warp::kMmaColumnStep);
+      granule = std::max(
+          granule, size > warp::kMmaColumnStep || product.isNarrow() ? 16 : warp::kMmaColumnStep);
+    // Each warpgroup takes whole panels.
+    if (product.columns == name && schedule.sharersOf(size) > 1)
+      granule = 64 * schedule.sharersOf(size);
   }
   if (granule)
     return granule;

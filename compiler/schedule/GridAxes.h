@@ -14,6 +14,9 @@ struct Product {
   tile::MmaOp op;
   mlir::Value lhs, rhs;
   mlir::StringAttr rows, columns, depth;
+
+  /// Whether the operands are 8-bit floats.
+  bool isNarrow() const { return tile::elementOf(lhs).isFloat(8); }
 };
 
 class GridAxes {
@@ -37,6 +40,11 @@ public:
 
   /// The products that the tensor cores can run, in program order.
   llvm::ArrayRef<Product> products() const { return found; }
+
+  /// Whether some operand needs the setting `assist`, to come through a ring.
+  bool needsAssistance() const;
+  /// Whether `operand` is an 8-bit load whose stride of 1 is not along `depth`.
+  static bool needsTransposing(mlir::Value operand, mlir::StringAttr depth);
 
   /// What the size of an axis must be a multiple of, for the threads to share it out.
   int64_t granuleOf(mlir::StringAttr name, int64_t size, const GridSchedule &schedule) const;

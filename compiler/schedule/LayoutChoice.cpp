@@ -1,5 +1,7 @@
 #include "compiler/schedule/LayoutChoice.h"
 
+#include "compiler/schedule/Schedule.h"
+
 using namespace mlir;
 using namespace attile::tile;
 using attile::warp::Digit;
@@ -21,6 +23,7 @@ Type layOutLike(Type type, ArrayRef<AxisAttr> wider) {
 }
 
 LayoutChoice::LayoutChoice(warp::BlockOp block, int64_t warpgroups) : warpgroups(warpgroups) {
+  const GridSchedule schedule = scheduleOf(block);
   // The tensor cores dictate the layouts of their accumulators, and of operands in registers.
   block.walk([&](warp::MmaOp op) {
     auto held = dyn_cast<TileType>(op.getLhs().getType());
@@ -30,9 +33,19 @@ LayoutChoice::LayoutChoice(warp::BlockOp block, int64_t warpgroups) : warpgroups
     SmallVector<Type> tiles(op.getType().getTiles());
     if (held)
       tiles.push_back(held);
-    for (Type tile : tiles)
-      fix({warp::asRows(rows, warpgroups),
-           warp::asColumns(withoutAxis(axesOf(tile), rows.getName())[0])});
+    for (Type tile : tiles) {
+      AxisAttr columns = withoutAxis(axesOf(tile), rows.getName())[0];
+      fix({warp::asRows(rows, schedule.across ? 1 : warpgroups),
+           warp::asColumns(columns, schedule.sharersOf(columns.getSize()))});
+    }
+  });
+
+  // One warp deals the rows that it fetches out to its lanes.
+  block.walk([&](Operation *op) {
+    if (isa<warp::GatherOp, warp::FillPagesOp>(op))
+      for (AxisAttr rows : unionOfAxes(op->getOperandTypes()))
+        fix(warp::withDigits(rows,
+                             {{warp::kWarpThreads, 1}, {rows.getSize() / warp::kWarpThreads}}));
   });
 
   auto fixLine = [&](auto op) {

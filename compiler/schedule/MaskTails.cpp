@@ -1,4 +1,5 @@
 #include "compiler/analysis/Aliasing.h"
+#include "compiler/schedule/Feeds.h"
 #include "compiler/schedule/GridAxes.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Retype.h"
@@ -75,6 +76,10 @@ private:
     if (auto cast = value.getDefiningOp<CastOp>();
         cast && elementOf(cast.getInput()).isF32() && !cast.getInput().getDefiningOp<LoadOp>())
       value = cast.getInput();
+    // A tile that is widened on its way is cleared before that.
+    if (Value narrow = beforeWidening(value);
+        narrow.getDefiningOp<LoadOp>() || zeroed.contains(narrow))
+      value = narrow;
     Zeroed done = zeroed.lookup_or(value, Zeroed{value.getDefiningOp<LoadOp>() != nullptr, {}});
     if (llvm::is_contained(done.axes, axis))
       return;

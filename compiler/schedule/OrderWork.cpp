@@ -1,4 +1,5 @@
 #include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Nests.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/Boxes.h"
 #include "compiler/schedule/Passes.h"
@@ -137,7 +138,7 @@ public:
     block.getBlocksMutable().assign(blocks);
     blocks = host.max(blocks, 1);
     if (resident && (isRagged || hasUnknownCost(top)))
-      createCounter();
+      createCounter(scheduleOf(block).split ? guessPoints(outer, next) : Value());
 
     b.setInsertionPointAfter(top);
     auto index = warp::BlockIndexOp::create(b, b.getI32Type());
@@ -152,14 +153,30 @@ public:
   }
 
 private:
-  /// A counter of this launch's own, which a launch of one thread block clears.
-  void createCounter() {
+  /// A guess at the most points of `outer` and the grids from `next` on; or null.
+  Value guessPoints(Nest &outer, GridOp next) {
+    Value points = outer.points;
+    for (GridOp grid = next; grid; grid = soleInnerGrid(grid)) {
+      Value end = guessOnHost(grid.getUpper(), block, storedLengthOf(grid));
+      if (!end)
+        return {};
+      Value count = host.ceilDiv(host.min(end, kMostGridPoints), grid.getStep());
+      points = host.min(host.mul(points, count), kMostGridPoints);
+    }
+    return points;
+  }
+
+  /// A counter of this launch's own, which a launch of one thread block clears. A call does without
+  /// both if it has no more `points` than blocks.
+  void createCounter(Value points) {
+    isCrowded = points ? host.lt(blocks, points) : Value();
     auto type =
         tile::TensorType::get(b.getContext(), 0, b.getI64Type(), tile::TensorType::kNoUnitDim,
                               /*aligned=*/false, /*narrow=*/true);
     counter = AllocOp::create(host, type, ValueRange());
     tile::Builder clear(block.getLoc(), host);
-    clear.createBlock(&warp::BlockOp::create(clear, clear.i64(1)).getRegion());
+    Value count = isCrowded ? clear.select(isCrowded, 1, clear.i64(0)) : clear.i64(1);
+    clear.createBlock(&warp::BlockOp::create(clear, count).getRegion());
     warp::FollowOp::create(clear);
     StoreOp::create(clear, clear.i64(0), counter, ValueRange());
   }
@@ -204,9 +221,20 @@ private:
     scf::ConditionOp::create(b, b.lt(b.sub(number, base), nest.points), number);
     number = b.createBlock(&loop.getAfter(), {}, type, b.getLoc())->getArgument(0);
     emitItem(nest, nest.inOrder(b, b.min(b.max(b.sub(number, base), 0), kMostGridPoints)));
-    scf::YieldOp::create(b,
-                         b.add(counter ? warp::ClaimOp::create(b, type, counter) : number, blocks));
+    scf::YieldOp::create(b, b.add(claim(number), blocks));
     return loop.getResult(0);
+  }
+
+  /// The counter's next number, or else `own`.
+  Value claim(Value own) {
+    if (!isCrowded)
+      return counter ? warp::ClaimOp::create(b, own.getType(), counter) : own;
+    auto branch = scf::IfOp::create(b, own.getType(), isCrowded, /*withElseRegion=*/true);
+    OpBuilder then = branch.getThenBodyBuilder(), otherwise = branch.getElseBodyBuilder();
+    Value claimed = warp::ClaimOp::create(then, b.getLoc(), own.getType(), counter);
+    scf::YieldOp::create(then, b.getLoc(), claimed);
+    scf::YieldOp::create(otherwise, b.getLoc(), own);
+    return branch.getResult(0);
   }
 
   /// Every block walks the outer points in order, counting the inner ones, and stops at its own.
@@ -226,7 +254,7 @@ private:
   tile::Builder host, b;
   /// Whether each multiprocessor runs one block, from start to end.
   bool resident;
-  Value blocks, counter;
+  Value blocks, counter, isCrowded;
 };
 
 struct OrderWork : impl::OrderWorkBase<OrderWork> {

@@ -36,7 +36,12 @@ void outline(warp::BlockOp block, ModuleOp device, StringRef name) {
 
   tile::Builder b(block);
   const int64_t workers = scheduleOf(block).warpgroups * warp::kWarpgroupThreads;
-  const int64_t threads = workers + (contains<warp::RoleOp>(block) ? warp::kWarpgroupThreads : 0);
+  int64_t threads = workers;
+  block.walk([&](warp::RoleOp role) {
+    threads = std::max<int64_t>(
+        threads, llvm::alignTo((role.getFirst() + role.getWarps()) * warp::kWarpThreads,
+                               warp::kWarpgroupThreads));
+  });
   auto callee =
       SymbolRefAttr::get(device.getSymNameAttr(), FlatSymbolRefAttr::get(b.getContext(), name));
   warp::LaunchOp::create(b, callee, block.getBlocks(), threads,

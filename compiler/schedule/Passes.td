@@ -29,10 +29,17 @@ def ShareLines : SchedulePass<"share-lines"> {
   }];
 }
 
+def BankSums : SchedulePass<"bank-sums"> {
+  let summary = "Moves a softmax's sums of 8-bit products out of the tensor cores every so often";
+  let description = [{
+    For such products the tensor cores keep only 14 bits of an accumulator, and round toward zero.
+  }];
+}
+
 def RouteProducts : SchedulePass<"route-products"> {
   let summary = "Moves products to the tensor cores, and picks each operand's way there";
   let description = [{
-    A box of a tensor streams through a ring; a left operand may stay in registers; anything else
+    A box of a tensor, or with `assist` its gathered rows or pages, streams through a ring; a left operand may stay in registers; anything else
     is staged. A box that a loop loads beside an accumulator, such as a bias, streams too.
     Accumulators that are stored or added as a box go out through the copy engine.
   }];

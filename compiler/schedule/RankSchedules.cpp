@@ -6,10 +6,14 @@
 #include "compiler/analysis/HostValues.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/CostModel.h"
+#include "compiler/schedule/Workload.h"
+#include "compiler/transforms/PackRows.h"
+#include "compiler/transforms/SplitLoops.h"
 
 #include <fmt/ranges.h>
 
 #include <deque>
+#include <future>
 
 using namespace mlir;
 using namespace attile::tile;
@@ -25,6 +29,8 @@ constexpr int64_t kSampleExtents[] = {8 * kTypicalExtent, 1024};
 constexpr int64_t kPlainElements = 32, kMostElements = 2048;
 /// The elements that four warpgroups hold with ease.
 constexpr int64_t kRoomyTile = 4 * warp::kWarpgroupThreads * kPlainElements;
+/// The most slots of a ring, and the blocks without producers that keep a multiprocessor busy.
+constexpr int64_t kDeepRing = 8, kPlainPlaces = 4;
 constexpr int64_t kWidths[] = {256, 192, 176, 160, 144, 128, 112, 96, 80, 64, 48, 32, 16};
 
 /// Of a grid or loop; empty if only the device knows.
@@ -61,13 +67,17 @@ public:
     }
     if (const GridSchedule schedule = plain(); compilesQuickly(schedule))
       plainest = schedule;
+    thin = streaming();
   }
 
   bool isEmpty() const { return priced.empty() && !plainest; }
 
-  std::vector<GridSchedule> rank(HostValues &values) const {
+  /// With no values, the order is that for long inputs.
+  std::vector<GridSchedule> rank(HostValues *values) const {
     std::vector<GridSchedule> ranked = ordered(favourites, values);
     llvm::append_range(ranked, ordered(fallbacks, values));
+    if (values)
+      fitToShape(ranked, *values);
     if (plainest && !llvm::is_contained(ranked, *plainest))
       ranked.push_back(*plainest);
     return ranked;
@@ -75,7 +85,9 @@ public:
 
   std::vector<GridSchedule> all(HostValues &values) const {
     const auto pointers = llvm::make_pointer_range(priced);
-    return ordered({pointers.begin(), pointers.end()}, values);
+    std::vector<GridSchedule> schedules = ordered({pointers.begin(), pointers.end()}, &values);
+    fitToShape(schedules, values);
+    return schedules;
   }
 
   std::vector<GridSchedule> around(const GridSchedule &centre) {
@@ -92,7 +104,10 @@ public:
     // Without the tensor cores, only the number of threads matters. Leaving them never pays.
     for (const GridSchedule::Setting &setting : GridSchedule::settings())
       if (setting.field == &GridSchedule::warpgroups ||
-          (centre.cores && setting.field != &GridSchedule::cores))
+          (centre.cores &&
+           !llvm::is_contained({&GridSchedule::cores, &GridSchedule::assist, &GridSchedule::across,
+                                &GridSchedule::pack, &GridSchedule::split},
+                               setting.field)))
         for (const int64_t now = centre.*setting.field;
              const int64_t value : {now + 1, now - 1, now * 2, now / 2})
           add(setting.name, value);
@@ -118,7 +133,9 @@ public:
                       " x ");
   }
 
-  bool hasAxis(StringRef name) { return axes.contains(StringAttr::get(grid.getContext(), name)); }
+  bool hasAxis(StringRef name) const {
+    return axes.contains(StringAttr::get(grid->getContext(), name));
+  }
 
 private:
   /// A schedule with its model, which refers to it.
@@ -130,7 +147,7 @@ private:
     CostModel model;
   };
 
-  GridSchedule overridden(GridSchedule schedule) {
+  GridSchedule overridden(GridSchedule schedule) const {
     llvm::cantFail(schedule.set(overrides));
     std::erase_if(schedule.sizes, [&](const auto &size) { return !hasAxis(size.first); });
     return schedule;
@@ -145,11 +162,26 @@ private:
   }
 
   std::vector<GridSchedule> ordered(std::vector<const Priced *> schedules,
-                                    HostValues &values) const {
-    sortByTime(schedules,
-               [&](Operation *op) { return extentOf(op, values).value_or(kTypicalExtent); });
+                                    HostValues *values) const {
+    sortByTime(schedules, [&](Operation *op) {
+      return (values ? extentOf(op, *values) : std::nullopt).value_or(kTypicalExtent);
+    });
     const auto sorted = llvm::map_range(schedules, std::mem_fn(&Priced::schedule));
     return {sorted.begin(), sorted.end()};
+  }
+
+  void fitToShape(std::vector<GridSchedule> &schedules, HostValues &values) const {
+    const Workload work(grid, values);
+    if (thin && work.isThin() && !llvm::is_contained(schedules, *thin))
+      schedules.insert(schedules.begin(), *thin);
+    if (schedules.empty() && plainest)
+      schedules.push_back(*plainest);
+    for (GridSchedule &schedule : schedules) {
+      const int64_t places = target.multiprocessors * (schedule.hasProducers() ? 1 : kPlainPlaces);
+      if (maySplit && work.needsSplit(schedule, places))
+        schedule.split = places;
+      schedule = overridden(schedule);
+    }
   }
 
   bool compilesQuickly(const GridSchedule &schedule) const {
@@ -176,15 +208,27 @@ private:
                              .turns = 1,
                              .tensorize = 1,
                              .hint = 1};
+    schedule.assist = axes.needsAssistance();
+    const bool isNarrow = llvm::any_of(axes.products(), std::mem_fn(&Product::isNarrow));
+    // An accumulator that is too wide for one warpgroup, and that cannot be cut.
+    schedule.across = warpgroups > 1 && llvm::any_of(axes.all(), [&](GridAxes::Axis it) {
+                        return !it.binder && it.attr.getSize() > widest &&
+                               plays(it.attr, &Product::columns) && !axes.canCut(it.attr.getName());
+                      });
+    schedule.tensorize = !isNarrow && !schedule.across;
+    // Rotating keeps a tile through the next turn, and such wide tiles have only two slots.
+    schedule.overlap = schedule.across ? 0 : schedule.overlap;
+    schedule = overridden(schedule);
     for (auto [axis, binder] : axes.all()) {
       const bool isColumns = plays(axis, &Product::columns);
       if (!axis.isSized())
-        schedule.sizes[axis.getName().str()] = plays(axis, &Product::rows)
-                                                   ? warp::kMmaRows * warpgroups
-                                               : isColumns                    ? width
-                                               : plays(axis, &Product::depth) ? 64
-                                                                              : 16;
-      else if (isColumns && axis.getSize() > widest && axes.canCut(axis.getName()))
+        schedule.sizes[axis.getName().str()] =
+            plays(axis, &Product::rows)    ? warp::kMmaRows * (schedule.across ? 1 : warpgroups)
+            : isColumns                    ? width
+            : plays(axis, &Product::depth) ? (isNarrow ? 128 : 64)
+                                           : 16;
+      else if (isColumns && axis.getSize() > widest && !schedule.across &&
+               axes.canCut(axis.getName()))
         schedule.sizes[axis.getName().str()] = llvm::alignTo(
             llvm::divideCeil(axis.getSize(), llvm::divideCeil(axis.getSize(), widest)), 32);
     }
@@ -208,6 +252,14 @@ private:
       unrotated.overlap = 0;
       if (unrotated = overridden(unrotated); !fits(schedule) && fits(unrotated))
         schedule = unrotated;
+      if (llvm::any_of(schedule.sizes, [&](const auto &size) {
+            return size.second == width &&
+                   width % axes.granuleOf(StringAttr::get(grid.getContext(), size.first), width,
+                                          schedule) !=
+                       0 &&
+                   !isFixed;
+          }))
+        continue;
       if (!schedule.cores || schedule.warpgroups != warpgroups ||
           !(fits(schedule) || (isFixed && !overrides.empty())))
         continue;
@@ -233,6 +285,27 @@ private:
         fitting.push_back(schedule);
     }
     return fitting;
+  }
+
+  /// For few rows and a long loop: one warpgroup, and as much under way as shared memory holds.
+  std::optional<GridSchedule> streaming() {
+    std::optional<GridSchedule> best;
+    if (axes.products().empty())
+      return best;
+    for (const int64_t width : {128, 64, 32}) {
+      GridSchedule schedule = lean(1, width, warp::kMmaMaxColumns);
+      schedule.tensorize = 0;
+      if (schedule = overridden(schedule); !schedule.cores || !fits(schedule))
+        continue;
+      for (auto field : {&GridSchedule::hold, &GridSchedule::stages})
+        for (GridSchedule more = schedule;
+             ++(more.*field) <= (field == &GridSchedule::hold ? 1 : kDeepRing);)
+          if (fits(overridden(more)))
+            schedule = overridden(more);
+      if (!best || (best->stages < kDeepRing / 2 && schedule.stages > best->stages))
+        best = schedule;
+    }
+    return best;
   }
 
   /// Halves whole axes, the longest first, while that shrinks tiles that are too large.
@@ -308,7 +381,44 @@ private:
   /// All that fit, and among them the best and the next best for each number of warpgroups.
   std::deque<Priced> priced;
   std::vector<const Priced *> favourites, fallbacks;
-  std::optional<GridSchedule> plainest;
+  std::optional<GridSchedule> plainest, thin;
+  bool maySplit = canSplit(grid);
+};
+
+/// A grid as it is written, and with its rows packed if they can be.
+struct Candidates::Forms {
+  /// `copy` is changed.
+  Forms(GridOp grid, GridOp copy, const Target &target, StringRef overrides)
+      : written(std::make_unique<Chooser>(grid, target, overrides)), grid(grid) {
+    GridSchedule asked = {.pack = -1};
+    llvm::cantFail(asked.set(overrides));
+    wanted = asked.pack;
+    if (wanted == 0 || !packRows(copy).empty())
+      return;
+    packedGrid = copy;
+    // Most calls never need these schedules, and listing them takes time.
+    packed = std::async(std::launch::deferred, [=, text = overrides.str() + ",pack=1"] {
+      return std::make_unique<Chooser>(copy, target, text);
+    });
+  }
+
+  /// Each thread needs a future of its own.
+  Chooser &form(bool packs) const {
+    return packs && packedGrid ? *std::shared_future(packed).get() : *written;
+  }
+
+  const Chooser &pick(HostValues *values) const {
+    const bool gains = wanted < 0 && values && packedGrid &&
+                       Workload(grid, *values).gainsFrom(Workload(packedGrid, *values));
+    const Chooser &chooser = form(wanted > 0 || gains);
+    return chooser.isEmpty() ? *written : chooser;
+  }
+
+  std::unique_ptr<Chooser> written;
+  std::shared_future<std::unique_ptr<Chooser>> packed;
+  GridOp grid, packedGrid;
+  /// The setting `pack` among the overrides, or -1.
+  int64_t wanted = -1;
 };
 
 Candidates::Candidates() = default;
@@ -334,13 +444,14 @@ llvm::Expected<std::unique_ptr<Candidates>> Candidates::list(func::FuncOp kernel
       return refuse(kernel, llvm::toString(std::move(error)));
 
   std::unique_ptr<Candidates> candidates(new Candidates);
-  for (auto [number, grid] : llvm::enumerate(grids)) {
+  candidates->packed = kernel.clone();
+  for (auto [number, grid, copy] : llvm::enumerate(grids, topGridsOf(*candidates->packed))) {
     const size_t part = parts.size() > 1 ? number : 0;
-    Chooser &chooser =
-        *candidates->grids.emplace_back(std::make_unique<Chooser>(grid, target, parts[part]));
-    std::erase_if(unknown[part].sizes,
-                  [&](const auto &size) { return chooser.hasAxis(size.first); });
-    if (chooser.isEmpty())
+    const Forms &forms = candidates->grids.emplace_back(grid, copy, target, parts[part]);
+    std::erase_if(unknown[part].sizes, [&](const auto &size) {
+      return forms.form(false).hasAxis(size.first) || forms.form(true).hasAxis(size.first);
+    });
+    if (forms.written->isEmpty())
       return refuse(
           grid,
           "the tiles of this grid fit no schedule: one has more than 2048 elements for each thread",
@@ -359,12 +470,13 @@ llvm::Expected<std::unique_ptr<Candidates>> Candidates::list(func::FuncOp kernel
   return candidates;
 }
 
-std::vector<Schedule> Candidates::rank(ArrayRef<Argument> arguments) const {
-  HostValues values(arguments);
+std::vector<Schedule> Candidates::rank(ArrayRef<Argument> arguments, bool deterministic) const {
+  HostValues known(arguments);
+  HostValues *values = deterministic ? nullptr : &known;
   std::vector<std::vector<GridSchedule>> ranks;
   size_t longest = 1;
   for (const auto &grid : grids)
-    longest = std::max(longest, ranks.emplace_back(grid->rank(values)).size());
+    longest = std::max(longest, ranks.emplace_back(grid.pick(values).rank(values)).size());
   std::vector<Schedule> schedules(longest);
   for (auto [place, schedule] : llvm::enumerate(schedules))
     for (const std::vector<GridSchedule> &rank : ranks)
@@ -374,17 +486,17 @@ std::vector<Schedule> Candidates::rank(ArrayRef<Argument> arguments) const {
 
 std::vector<GridSchedule> Candidates::allFor(size_t grid, ArrayRef<Argument> arguments) const {
   HostValues values(arguments);
-  return grids[grid]->all(values);
+  return grids[grid].pick(&values).all(values);
 }
 
 std::vector<GridSchedule> Candidates::around(size_t grid, const GridSchedule &schedule) const {
-  return grids[grid]->around(schedule);
+  return grids[grid].form(schedule.pack).around(schedule);
 }
 
 std::string Candidates::shapeClass(ArrayRef<Argument> arguments) const {
   HostValues values(arguments);
-  return llvm::join(llvm::map_range(grids, [&](auto &grid) { return grid->shapeClass(values); }),
-                    "; ");
+  return llvm::join(
+      llvm::map_range(grids, [&](auto &grid) { return grid.written->shapeClass(values); }), "; ");
 }
 
 } // namespace attile

@@ -7,8 +7,6 @@
 
 namespace attile {
 
-class Chooser;
-
 class Candidates {
 public:
   /// Each schedule has the settings in `overrides`, such as "j=64,stages=3": one list for all
@@ -20,8 +18,9 @@ public:
                                                           llvm::StringRef overrides);
   ~Candidates();
 
-  /// A handful: the likely fastest first, and the plainest last.
-  std::vector<Schedule> rank(llvm::ArrayRef<Argument> arguments) const;
+  /// A handful: the likely fastest first, and the plainest last. If `deterministic`, the list is
+  /// the same for all arguments, and no loop is split.
+  std::vector<Schedule> rank(llvm::ArrayRef<Argument> arguments, bool deterministic = false) const;
 
   /// All that fit top-level grid number `grid`, the likely fastest first.
   std::vector<GridSchedule> allFor(size_t grid, llvm::ArrayRef<Argument> arguments) const;
@@ -33,9 +32,13 @@ public:
   std::string shapeClass(llvm::ArrayRef<Argument> arguments) const;
 
 private:
+  struct Forms;
+
   Candidates();
 
-  std::vector<std::unique_ptr<Chooser>> grids;
+  /// A copy of the kernel, with the rows of each grid packed if they can be.
+  mlir::OwningOpRef<mlir::func::FuncOp> packed;
+  std::vector<Forms> grids;
 };
 
 } // namespace attile

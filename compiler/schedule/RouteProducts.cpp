@@ -1,5 +1,5 @@
 #include "compiler/analysis/Aliasing.h"
-#include "compiler/schedule/Boxes.h"
+#include "compiler/schedule/Feeds.h"
 #include "compiler/schedule/GridAxes.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Sends.h"
@@ -33,7 +33,7 @@ public:
       : block(block), schedule(scheduleOf(block)), axes(block), ranges(block->getParentOp()) {}
 
   void run() {
-    if (schedule.send)
+    if (schedule.send && !schedule.across)
       sendAccumulators(block, axes, ranges);
     block.walk([&](LoadOp load) { streamSideTile(load); });
     for (const Product &product : axes.products())
@@ -54,12 +54,14 @@ private:
     return operand.getType() == op.getLhs().getType() ? op.getLhs() : op.getRhs();
   }
 
-  std::optional<Box> boxOf(Value value) {
+  std::optional<Feed> feedOf(Value value, StringAttr depth = {}, bool mayTranspose = false) {
     StringRef why;
-    std::optional<Box> box = schedule.stages ? Box::ofLoad(value, ranges, why) : std::nullopt;
+    std::optional<Feed> feed = schedule.stages
+                                   ? Feed::of(value, schedule, ranges, why, depth, mayTranspose)
+                                   : std::nullopt;
     if (!why.empty())
       emitRemark(value.getLoc(), "the copy engine cannot fetch this tile: ") << why;
-    return box;
+    return feed;
   }
 
   /// Just before the first op of `value`'s block that leads to `user`.
@@ -69,31 +71,16 @@ private:
     return b;
   }
 
-  Value stream(Box &box, warp::BufferType type, bool repeats, tile::Builder &b) {
-    const int64_t slots = repeats ? schedule.stages : schedule.prefetch;
-    tile::Builder top(b.getLoc(), OpBuilder::atBlockBegin(block.getBody()));
-    if (!isa<warp::RingOp>(block.getBody()->front()))
-      top.setInsertionPoint(warp::SyncOp::create(top, /*everyone=*/true));
-    Value ring = warp::RingOp::create(top, warp::RingType::get(b.getContext(), type, slots));
-    warp::FillOp::create(b, ring, box.createMap(type.getRows(), type.getSwizzle()),
-                         box.coordinates(b), schedule.hint > (repeats ? 1 : 0));
-    Value stray = box.firstStrayRow(b);
-    Value buffer = warp::AcquireOp::create(b, type, ring);
-    if (stray)
-      warp::ClearOp::create(b, buffer, stray);
-    return buffer;
-  }
-
   /// `value` in shared memory, for a product over `depth`.
-  Value share(Value value, std::optional<Box> box, const Product &product, bool ones = false) {
-    AxisAttr columns = box ? box->columns() : stagedColumns(value, product);
+  Value share(Value value, std::optional<Feed> feed, const Product &product, bool ones = false) {
+    AxisAttr columns = feed ? feed->columns() : stagedColumns(value, product);
     auto type = operandBuffer(withoutAxis(axesOf(value), columns.getName())[0], columns,
                               elementOf(value), onlySums(value, columns), ones);
     Value &buffer = buffers[{value, type}];
     if (!buffer) {
       tile::Builder b = lateBuilder(value, product.op);
-      buffer = box ? stream(*box, type, isInLoop(value.getDefiningOp()), b)
-                   : warp::StageOp::create(b, type, value);
+      buffer = feed ? feed->stream(b, type, isInLoop(value.getDefiningOp()))
+                    : warp::StageOp::create(b, type, value);
     }
     return buffer;
   }
@@ -109,14 +96,15 @@ private:
     auto isMasked = [](Operation *user) {
       return user->getNumResults() == 1 && Tail::match(user->getResult(0), 0.F);
     };
-    std::optional<Box> box = axes.isSideTile(load) && llvm::none_of(load->getUsers(), isMasked)
-                                 ? boxOf(load)
-                                 : std::nullopt;
-    if (!box)
+    std::optional<Feed> feed = axes.isSideTile(load) && llvm::none_of(load->getUsers(), isMasked)
+                                   ? feedOf(load)
+                                   : std::nullopt;
+    if (!feed)
       return;
     tile::Builder b(load);
-    auto type = operandBuffer(box->rows(), box->columns(), elementOf(load.getType()), false);
-    Value buffer = buffers[{load, type}] = stream(*box, type, /*repeats=*/true, b);
+    AxisAttr columns = feed->columns(), rows = withoutAxis(axesOf(load), columns.getName())[0];
+    auto type = operandBuffer(rows, columns, elementOf(load.getType()), false);
+    Value buffer = buffers[{load, type}] = feed->stream(b, type, /*repeats=*/true);
     load.replaceAllUsesWith(warp::ReadOp::create(b, load.getType(), buffer, Value()).getResult());
   }
 
@@ -129,32 +117,41 @@ private:
     for (const Product &other : axes.products())
       if (findAxis(value.getType(), other.rows) && findAxis(value.getType(), other.columns))
         along = {findAxis(value.getType(), other.columns)};
-    return along.size() == 1 && along[0].getSize() % 16 == 0
+    return along.size() == 1 && !product.isNarrow() && along[0].getSize() % 16 == 0
                ? along[0]
                : findAxis(value.getType(), product.depth);
   }
 
-  Value leftOperand(const Product &product) {
+  /// Whether the left operand can have the layout that the tensor cores take from registers.
+  bool mayHold(const Product &product) const {
+    const int64_t depth =
+        findAxis(current(product, product.lhs).getType(), product.depth).getSize();
+    return axes.precedes(product.rows, product.depth) && schedule.sharersOf(depth) == 1;
+  }
+
+  /// An 8-bit operand in registers goes only with a transposed one, whose order matches it.
+  Value leftOperand(const Product &product, bool meetsTransposed) {
     Value value = current(product, product.lhs);
-    const std::optional<Box> box = boxOf(value);
+    const std::optional<Feed> feed = feedOf(value, product.depth);
     const bool isReused = value.getParentBlock() != product.op->getBlock();
-    const bool inRegisters =
-        axes.precedes(product.rows, product.depth) && (isReused ? schedule.hold != 0 : !box);
+    const bool inRegisters = product.isNarrow()
+                                 ? meetsTransposed
+                                 : mayHold(product) && (isReused ? schedule.hold != 0 : !feed);
     if (!inRegisters)
-      return share(value, box, product);
-    if (!box)
+      return share(value, feed, product);
+    if (!feed)
       return value;
     if (Value held = buffers.lookup({value, nullptr}))
       return held;
     tile::Builder b = lateBuilder(value, product.op);
-    Value buffer = share(value, box, product);
+    Value buffer = share(value, feed, product);
     Value held = warp::ReadOp::create(b, value.getType(), buffer, Value());
     return buffers[{value, nullptr}] = held;
   }
 
   /// A later product of the same left operand by ones, which can share `product`'s instructions.
-  MmaOp rowSumBeside(const Product &product, Box &box) {
-    if (box.columns().getName() != product.columns || box.columns().getSize() % 16 != 0)
+  MmaOp rowSumBeside(const Product &product, Feed &feed) {
+    if (feed.columns().getName() != product.columns || feed.columns().getSize() % 16 != 0)
       return {};
     MmaOp op = product.op;
     for (const Product &other : axes.products()) {
@@ -168,12 +165,13 @@ private:
   }
 
   void route(const Product &product) {
-    Value lhs = leftOperand(product), value = current(product, product.rhs);
-    std::optional<Box> box = boxOf(value);
+    Value value = current(product, product.rhs);
+    std::optional<Feed> feed = feedOf(value, product.depth, mayHold(product));
+    Value lhs = leftOperand(product, feed && feed->transposes());
     SmallVector<MmaOp, 2> ops = {product.op};
-    if (MmaOp sum = box ? rowSumBeside(product, *box) : nullptr)
+    if (MmaOp sum = feed ? rowSumBeside(product, *feed) : nullptr)
       ops.push_back(sum);
-    Value rhs = share(value, box, product, ops.size() == 2);
+    Value rhs = share(value, feed, product, ops.size() == 2);
 
     SmallVector<Type> tiles;
     SmallVector<Value> inits;

@@ -12,7 +12,7 @@ constexpr int64_t kLargestTile = 4096;
 ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
   static constexpr Setting kSettings[] = {
       {"warpgroups", &GridSchedule::warpgroups, 1, 4, "groups of 128 threads that hold tiles"},
-      {"cores", &GridSchedule::cores, 0, 1, "16-bit products run on the tensor cores"},
+      {"cores", &GridSchedule::cores, 0, 1, "16-bit and 8-bit products run on the tensor cores"},
       {"stages", &GridSchedule::stages, 0, 8,
        "tiles of a loop fetched ahead; 0 for no copy engine"},
       {"prefetch", &GridSchedule::prefetch, 1, 2, "grid points whose own tiles are fetched ahead"},
@@ -26,7 +26,14 @@ ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
        "a grid point's own tiles (1), and a loop's (2), are asked of L2 before they have a slot"},
       {"tensorize", &GridSchedule::tensorize, 0, 1, "softmaxes are tensorized"},
       {"send", &GridSchedule::send, 0, 16,
-       "panels through which a warp sends results to the copy engine; 0 for plain stores"}};
+       "panels through which a warp sends results to the copy engine; 0 for plain stores"},
+      {"assist", &GridSchedule::assist, 0, 1,
+       "producer warps also gather rows, and widen or transpose 8-bit tiles"},
+      {"across", &GridSchedule::across, 0, 1,
+       "warpgroups hold the same rows, and share out whole axes of more than 256 columns"},
+      {"pack", &GridSchedule::pack, 0, 1, "heads that share an operand become rows of one tile"},
+      {"split", &GridSchedule::split, 0, 65536,
+       "loops are cut into parts, so as to keep this many blocks busy; 0 for whole loops"}};
   return kSettings;
 }
 
@@ -61,9 +68,10 @@ llvm::Error GridSchedule::set(StringRef text) {
 static int64_t registerPool(int64_t warpgroups) { return 512 / warpgroups / 8 * 8 * warpgroups; }
 
 int64_t GridSchedule::registers() const {
-  constexpr int64_t kFewest = 24, kMost = 255;
+  constexpr int64_t kMost = 255;
+  const int64_t fewest = assist ? 32 : 24;
   const int64_t pool =
-      hasProducers() ? registerPool(warpgroups + 1) - kFewest : registerPool(warpgroups);
+      hasProducers() ? registerPool(warpgroups + 1) - fewest : registerPool(warpgroups);
   return std::min(pool / warpgroups / 8 * 8, kMost);
 }
 

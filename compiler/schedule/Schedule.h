@@ -16,7 +16,7 @@ struct GridSchedule {
   /// By axis name. A whole axis is padded to a larger size, or cut into grid points of a smaller.
   std::map<std::string, int64_t, std::less<>> sizes;
   int64_t warpgroups = 1, cores = 0, stages = 0, prefetch = 1, hold = 0, overlap = 0, turns = 0,
-          eager = 0, tensorize = 0, send = 0, hint = 0;
+          eager = 0, tensorize = 0, send = 0, hint = 0, assist = 0, across = 0, pack = 0, split = 0;
 
   struct Setting {
     llvm::StringLiteral name;
@@ -33,6 +33,10 @@ struct GridSchedule {
 
   /// Whether some warps only fetch, so that the others may have more registers.
   bool hasProducers() const { return stages > 0; }
+  /// How many warpgroups share out the rows of a product.
+  int64_t warpgroupsDown() const { return across ? 1 : warpgroups; }
+  /// How many warpgroups share out so many columns.
+  int64_t sharersOf(int64_t columns) const { return across && columns > 256 ? warpgroups : 1; }
   /// The registers that each thread which holds tiles may use.
   int64_t registers() const;
   int64_t producerRegisters() const;

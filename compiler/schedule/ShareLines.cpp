@@ -236,7 +236,7 @@ struct ShareLines : impl::ShareLinesBase<ShareLines> {
       for (const Product &product : schedule.cores ? axes.products() : ArrayRef<Product>()) {
         Type type = MmaOp(product.op).getType();
         AxisAttr rows = findAxis(type, product.rows), columns = findAxis(type, product.columns);
-        if (rows.getSize() == warp::kMmaRows * schedule.warpgroups &&
+        if (rows.getSize() == warp::kMmaRows * schedule.warpgroups && !schedule.across &&
             axes.precedes(product.rows, product.columns) && axes[product.columns].binder)
           shapes.insert({rows, columns});
       }

@@ -14,16 +14,21 @@ namespace attile {
 
 namespace {
 
+/// The registers of each producer beside one warpgroup of workers, if there are two of producers.
+constexpr int64_t kRoomyProducer = 120, kMostRegisters = 256;
+
+constexpr auto kIsFetch = llvm::IsaPred<warp::FillOp, warp::FillPagesOp, warp::GatherOp>;
+
 /// Copies an item's fills that `wants` accepts, with the scalar code and the control around them.
 class FillCopier {
 public:
-  FillCopier(warp::ItemOp item, function_ref<bool(warp::FillOp)> wants) {
+  FillCopier(warp::ItemOp item, function_ref<bool(Operation *)> wants) {
     SmallVector<Value> inputs;
-    item.walk([&](warp::FillOp fill) {
+    item.walk([&](Operation *fill) {
       if (!wants(fill))
         return;
       whole.insert(fill);
-      llvm::append_range(inputs, fill.getCoordinates());
+      llvm::append_range(inputs, fill->getOperands());
       for (Operation *op = fill->getParentOp(); op != item; op = op->getParentOp()) {
         control.insert(op);
         auto loop = dyn_cast<scf::ForOp>(op);
@@ -33,8 +38,6 @@ public:
     });
     whole.insert_range(sliceOf(inputs, [&](Operation *op) { return item->isProperAncestor(op); }));
   }
-
-  bool empty() const { return whole.empty(); }
 
   void copy(Block &block, tile::Builder b, IRMapping &map) const {
     auto into = [&](Block *body) {
@@ -76,30 +79,34 @@ public:
   }
 
   void run() {
-    auto isInLoop = [&](warp::FillOp fill) {
-      auto loop = fill->getParentOfType<scf::ForOp>();
-      return loop && item->isAncestor(loop);
-    };
-    const FillCopier own(item, [&](warp::FillOp fill) { return !isInLoop(fill); });
-    const FillCopier streamed(item, isInLoop);
-    createMailbox(streamed.empty() ? 0 : 1);
+    const int64_t workers = schedule.warpgroups * warp::kWarpgroupWarps;
+    const FillCopier own(item, [&](Operation *op) { return kIsFetch(op) && !isInLoop(op); });
+    const SmallVector<Helper, 3> helpers = assignHelpers(workers + 1);
+    int64_t listeners = 0, producerWarps = warp::kWarpgroupWarps;
+    for (const Helper &helper : helpers) {
+      listeners += helper.warps;
+      producerWarps = std::max(producerWarps, helper.first + helper.warps - workers);
+    }
+    createMailbox(listeners);
+    // Two warpgroups have all the registers that they can address already.
+    const bool movesRegisters = workers + producerWarps > 2 * warp::kWarpgroupWarps;
+    const bool isRoomy = schedule.warpgroups == 1;
 
     Block &body = *block.getBody();
     const Block::iterator plan = std::next((*body.getOps<warp::FollowOp>().begin())->getIterator());
-    const int64_t workers = schedule.warpgroups * warp::kWarpgroupWarps;
     b.setInsertionPoint(&body, plan);
-    Block *producers = createRole(workers, warp::kWarpgroupWarps);
+    Block *producers = createRole(workers, producerWarps);
     Block *consumers = createRole(0, workers);
 
     b.setInsertionPointToStart(producers);
-    // Two warpgroups have all the registers that they can address already.
-    if (schedule.warpgroups > 1)
-      warp::RegistersOp::create(b, schedule.producerRegisters());
+    if (movesRegisters)
+      warp::RegistersOp::create(b, isRoomy ? kRoomyProducer : schedule.producerRegisters());
     Block *planner = createRole(workers, 1);
     planner->getOperations().splice(planner->end(), body.getOperations(), plan, body.end());
-    if (!streamed.empty()) {
-      b.setInsertionPointToStart(createRole(workers + 1, 1));
-      forEachMessage([&](IRMapping &map) { streamed.copy(*item.getBody(), b, map); });
+    for (const Helper &helper : helpers) {
+      const OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPointToStart(createRole(helper.first, helper.warps));
+      forEachMessage([&](IRMapping &map) { helper.work.copy(*item.getBody(), b, map); });
     }
 
     b.setInsertionPoint(item);
@@ -115,9 +122,12 @@ public:
     post(/*isWork=*/false);
 
     b.setInsertionPointToStart(consumers);
-    if (schedule.warpgroups > 1)
-      warp::RegistersOp::create(b, schedule.registers(), /*claim=*/true);
-    item.walk([](warp::FillOp fill) { fill.erase(); });
+    if (movesRegisters)
+      warp::RegistersOp::create(b, isRoomy ? kMostRegisters : schedule.registers(), /*claim=*/true);
+    item.walk([](Operation *op) {
+      if (kIsFetch(op) || isa<warp::ConvertOp>(op))
+        op->erase();
+    });
     forEachMessage([&](IRMapping &map) {
       for (Operation &op : *item.getBody())
         b.clone(op, map);
@@ -128,13 +138,60 @@ public:
   }
 
 private:
+  /// Producer warps beside the planner.
+  struct Helper {
+    int64_t first, warps;
+    FillCopier work;
+  };
+
+  bool isInLoop(Operation *op) {
+    auto loop = op->getParentOfType<scf::ForOp>();
+    return loop && item->isAncestor(loop);
+  }
+
+  /// One warp streams the tiles of loops. The spare ones convert tiles, or else share in gathering.
+  SmallVector<Helper, 3> assignHelpers(int64_t first) {
+    constexpr int64_t kSpareWarps = 2;
+    const bool converts = contains<warp::ConvertOp>(item);
+    SetVector<Value> rings;
+    bool gathers = false;
+    item.walk([&](Operation *op) {
+      if (kIsFetch(op) && isInLoop(op)) {
+        rings.insert(op->getOperand(0));
+        gathers |= !isa<warp::FillOp>(op);
+      }
+    });
+    SmallVector<Helper, 3> helpers;
+    const int64_t streamers =
+        std::min<int64_t>(std::ssize(rings),
+                          gathers && (!converts || schedule.warpgroups == 1) ? 1 + kSpareWarps : 1);
+    for (const int64_t number : llvm::seq(streamers))
+      helpers.push_back(
+          {first + number, 1, FillCopier(item, [&](Operation *op) {
+             return kIsFetch(op) && isInLoop(op) &&
+                    (llvm::find(rings, op->getOperand(0)) - rings.begin()) % streamers == number;
+           })});
+    if (!converts)
+      return helpers;
+
+    // Beside one warpgroup of workers, there is room for a whole one more.
+    const int64_t warps = schedule.warpgroups == 1 ? warp::kWarpgroupWarps : kSpareWarps;
+    first += schedule.warpgroups == 1 ? 1 + kSpareWarps : 1;
+    item.walk([&](warp::ConvertOp op) {
+      op.setFirst(first);
+      op.getRing().getDefiningOp<warp::RingOp>().setFillers(warps);
+      op.getSource().getDefiningOp<warp::RingOp>().setReaders(warps);
+    });
+    helpers.push_back({first, warps, FillCopier(item, llvm::IsaPred<warp::ConvertOp>)});
+    return helpers;
+  }
+
   void createMailbox(int64_t listeners) {
     b.setInsertionPointToStart(block.getBody());
     auto words = AxisAttr::get(b.getStringAttr("word"), std::ssize(message) + 1);
     auto buffer =
         warp::BufferType::get(b.getContext(), words, b.getI64Type(), /*swizzle=*/0, false);
-    mailbox =
-        warp::RingOp::create(b, warp::RingType::get(b.getContext(), buffer, 1), 0, 0, listeners);
+    mailbox = warp::RingOp::create(b, warp::RingType::get(b.getContext(), buffer, 1), listeners);
   }
 
   Block *createRole(int64_t first, int64_t warps) {
@@ -179,7 +236,7 @@ struct SplitRoles : impl::SplitRolesBase<SplitRoles> {
     SmallVector<warp::ItemOp> items;
     getOperation().walk([&](warp::ItemOp item) { items.push_back(item); });
     for (warp::ItemOp item : items) {
-      if (contains<warp::FillOp>(item)) {
+      if (anyInside(item, kIsFetch)) {
         Splitter(item->getParentOfType<warp::BlockOp>(), item).run();
         continue;
       }

@@ -25,7 +25,7 @@ std::optional<Tail> Tail::match(Value value, Scalar fill) {
 }
 
 Value Tail::peel(Value value, SmallVectorImpl<Tail> &tails) {
-  while (const std::optional<Tail> tail = match(value, 0.F))
+  while (const std::optional<Tail> tail = match(value, identityOf(Function::Add, elementOf(value))))
     value = tails.emplace_back(*tail).input;
   return value;
 }

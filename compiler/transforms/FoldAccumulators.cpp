@@ -29,6 +29,12 @@ void fold(MapOp sum) {
         product->getBlock() != sum->getBlock() || product.getType() != other.getType() ||
         !(other.getDefiningOp<MmaOp>() || isRunning(sum)))
       continue;
+    // The tensor cores keep few bits of a sum of 8-bit products. `bank-sums` looks after a
+    // softmax's.
+    auto rescale = other.getDefiningOp<MapOp>();
+    if (elementOf(product.getLhs()).isFloat(8) && !other.getDefiningOp<MmaOp>() &&
+        !(rescale && rescale.getFunction() == Function::Rescale))
+      continue;
     product->moveBefore(sum);
     product.getAccMutable().assign(other);
     sum.replaceAllUsesWith(product.getResult());

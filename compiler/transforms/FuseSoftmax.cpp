@@ -1,3 +1,4 @@
+#include "compiler/analysis/Loops.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/SoftmaxFusion.h"
 
@@ -12,7 +13,8 @@ namespace attile {
 namespace {
 
 void fuse(OnlineSoftmaxOp softmax) {
-  SoftmaxFusion fusion(softmax, {});
+  const float anchor = anchorOf(softmax);
+  SoftmaxFusion fusion(softmax, {.headroom = -anchor, .limit = anchor});
   tile::Builder &b = fusion.b;
   const size_t total = fusion.addSum(fusion.parts);
 

@@ -40,6 +40,31 @@ def SeparateAccumulators : Pass<"separate-accumulators", "::mlir::func::FuncOp">
   let dependentDialects = ["::attile::tile::TileDialect"];
 }
 
+def PackRows : Pass<"pack-rows", "::mlir::func::FuncOp"> {
+  let summary = "Folds into a grid's rows the indices that share an operand, such as grouped heads";
+  let description = [{
+    Runs before axes have sizes, on the grids whose schedule has `pack=1`. If a loop multiplies by
+    a tile that sees the index `h` only as `h // R`, or not at all, then
+
+        for h, i in grid(H, tiles(M))
+
+    becomes `for g, r in grid(H // R, tiles(M * R))`, with `h = g * R + r % R` and `i = r // R`.
+    A grid that has no axis of rows gets one.
+  }];
+  let dependentDialects = ["::attile::tile::TileDialect"];
+  let options = [Option<"schedule", "schedule", "std::string", "", "As `Schedule::str` gives it">];
+}
+
+def SplitLoops : Pass<"split-loops", "::mlir::func::FuncOp"> {
+  let summary = "Shares the tiles of reduction loops among several grid points, and merges them";
+  let description = [{
+    Runs after `skip-tiles`, on the grids that `apply-schedule` marked `tile.split`. The number of
+    parts is a run-time value. With one part, a point finishes its work itself. With more, each
+    stores its variables in scratch tensors, and a second grid combines them and does the rest.
+  }];
+  let dependentDialects = ["::attile::tile::TileDialect"];
+}
+
 def SkipTiles : Pass<"skip-tiles", "::mlir::func::FuncOp"> {
   let summary = "Skips the tiles that a mask rejects, and the mask in tiles that it keeps whole";
   let description = [{

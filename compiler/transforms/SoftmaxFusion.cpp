@@ -152,7 +152,12 @@ void SoftmaxFusion::finish(Value divisor, Value total) {
     // Taking the headroom out of both terms first keeps them small, and so exact.
     Value rest = b.add(b.sub(resultOf(state.shift), form.headroom),
                        b.map(Function::Log2, {b.mul(total, std::exp2(form.headroom))}));
-    lse = b.map(Function::Fma, {resultOf(state.base), scale, b.mul(rest, std::numbers::ln2)});
+    Value low = b.mul(rest, std::numbers::ln2);
+    lse = b.map(Function::Fma, {resultOf(state.base), scale, low});
+    if (auto halves = softmax->getAttrOfType<IntegerAttr>(kHalvesAttr)) {
+      loop().getResult(halves.getInt()).replaceAllUsesWith(low);
+      loop().getResult(halves.getInt() + 1).replaceAllUsesWith(b.mul(resultOf(state.base), scale));
+    }
     if (StatisticsOp statistics = statisticsOf(softmax)) {
       Value isEmpty = b.eq(total, 0.F);
       statistics.replaceAllUsesWith(

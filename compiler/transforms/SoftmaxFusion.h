@@ -12,6 +12,10 @@ constexpr llvm::StringLiteral kSharersAttr = "tile.sharers";
 /// On a softmax that has sharers: the schedule asks for the tensorized form.
 constexpr llvm::StringLiteral kTensorizeAttr = "tile.tensorize";
 
+/// On a softmax: the number of a variable that takes its `lse`, before one that stays 0. Only their
+/// sum counts, so fusion may move a large part of it to the second, and keep the rest exact.
+constexpr llvm::StringLiteral kHalvesAttr = "tile.halves";
+
 class SoftmaxFusion {
 public:
   /// Exponents of 2. A row's largest weight is `-headroom` when its shift is set, and may grow to

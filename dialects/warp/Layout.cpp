@@ -22,8 +22,10 @@ AxisAttr asRows(AxisAttr axis, int64_t warpgroups) {
                            {axis.getSize() / (kMmaRows * warpgroups)}});
 }
 
-AxisAttr asColumns(AxisAttr axis) {
-  return withDigits(axis, {{2}, {4, 1}, {axis.getSize() / kMmaColumnStep}});
+AxisAttr asColumns(AxisAttr axis, int64_t sharers) {
+  return withDigits(
+      axis,
+      {{2}, {4, 1}, {axis.getSize() / kMmaColumnStep / sharers}, {sharers, kWarpgroupThreads}});
 }
 
 int64_t registersOf(AxisAttr axis) {
@@ -63,9 +65,11 @@ std::optional<Accumulator> Accumulator::match(Type type) {
     return std::nullopt;
   for (auto [rows, columns] : {std::pair(axes[0], axes[1]), std::pair(axes[1], axes[0])}) {
     ArrayRef<Digit> digits = digitsOf(rows);
+    const Accumulator layout = {rows, columns};
     if (digits.size() >= 3 && digits[2].size % kWarpgroupWarps == 0 &&
-        rows == asRows(rows, digits[2].size / kWarpgroupWarps) && columns == asColumns(columns))
-      return Accumulator{rows, columns};
+        rows == asRows(rows, layout.down()) && layout.across() > 0 &&
+        columns == asColumns(columns, layout.across()))
+      return layout;
   }
   return std::nullopt;
 }

@@ -13,7 +13,8 @@ tile::AxisAttr withoutLayout(tile::AxisAttr axis);
 
 /// The rows and the columns of a tensor-core accumulator.
 tile::AxisAttr asRows(tile::AxisAttr axis, int64_t warpgroups);
-tile::AxisAttr asColumns(tile::AxisAttr axis);
+/// So many warpgroups may each hold a run of the columns.
+tile::AxisAttr asColumns(tile::AxisAttr axis, int64_t sharers = 1);
 
 /// How many positions of `axis` one thread holds.
 int64_t registersOf(tile::AxisAttr axis);
@@ -27,6 +28,10 @@ int64_t offsetOf(tile::AxisAttr axis, int64_t index);
 /// The axes of a tile that is laid out as an accumulator.
 struct Accumulator {
   tile::AxisAttr rows, columns;
+
+  /// How many warpgroups share out the rows, and the columns.
+  int64_t down() const { return digitsOf(rows)[2].size / kWarpgroupWarps; }
+  int64_t across() const { return columns.getSize() / 4 / registersOf(columns); }
 
   static std::optional<Accumulator> match(mlir::Type type);
 };

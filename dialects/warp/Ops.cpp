@@ -39,16 +39,21 @@ BufferType SpreadOp::getBuffer() {
 LogicalResult MmaOp::verify() {
   BufferType rhs = getRhs().getType();
   ArrayRef<Type> accumulators = getType().getTiles();
-  if (!rhs.getSwizzle() || rhs.getElementBytes() != 2)
-    return emitOpError("needs a swizzled 16-bit buffer on the right");
+  if (!rhs.getSwizzle() || rhs.getElementBytes() > 2)
+    return emitOpError("needs a swizzled 16-bit or 8-bit buffer on the right");
   auto buffer = dyn_cast<BufferType>(getLhs().getType());
   ArrayRef<AxisAttr> left = buffer ? buffer.getAxes() : tile::axesOf(getLhs());
   for (ArrayRef<AxisAttr> axes : {left, rhs.getAxes()})
     if (axes.size() != 2 ||
         !llvm::is_contained({axes[0].getName(), axes[1].getName()}, getAxisAttr()))
       return emitOpError("needs the axis ") << getAxisAttr() << " in both operands, and one other";
-  if ((buffer ? buffer.getElementType() : tile::elementOf(getLhs())) != rhs.getElementType())
+  Type element = buffer ? buffer.getElementType() : tile::elementOf(getLhs());
+  const bool isNarrow = element.isFloat(8) && rhs.getElementType().isFloat(8);
+  if (element != rhs.getElementType() && !isNarrow)
     return emitOpError("needs operands of one element type");
+  for (BufferType side : {buffer, rhs})
+    if (isNarrow && side && side.getAxes().back().getName() != getAxisAttr())
+      return emitOpError("needs 8-bit buffers that are contiguous along the summed axis");
   if (accumulators.size() != (rhs.getOnes() ? 2 : 1))
     return emitOpError("needs one accumulator, and another if the buffer has ones");
   if (rhs.getOnes() && (rhs.getAxes().front().getName() != getAxisAttr() ||

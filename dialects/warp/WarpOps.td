@@ -156,9 +156,17 @@ def Warp_RingOp : Warp_Op<"ring"> {
     Each slot has a barrier that says it is full and one that says it is empty. Slots are filled,
     acquired and released in order, and each thread keeps its own place in that order. Its readers
     are the warps that hold tiles, and `listeners` more.
+
+    On either side of a `warp.convert`, so many `readers` take the place of those, or so many
+    `fillers` fill each slot together. A ring is `gathered` if a `warp.gather` may fill it.
   }];
   let arguments = (ins Warp_Offset:$offset, Warp_Offset:$barriers,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$listeners);
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$listeners,
+                       OptionalAttr<I64Attr>:$readers, OptionalAttr<I64Attr>:$fillers,
+                       UnitAttr:$gathered);
+  let builders = [OpBuilder<(ins "RingType":$type, CArg<"int64_t", "0">:$listeners), [{
+    build($_builder, $_state, type, 0, 0, listeners, nullptr, nullptr, false);
+  }]>];
   let results = (outs Warp_RingType:$result);
   let assemblyFormat = [{
     (`at` $offset^)? (`barriers` $barriers^)? (`listeners` $listeners^)? attr-dict
@@ -176,6 +184,49 @@ def Warp_FillOp : Warp_Op<"fill"> {
                        UnitAttr:$hint);
   let assemblyFormat = [{
     $ring `from` $map `[` $coordinates `]` (`hint` $hint^)? attr-dict `:` qualified(type($ring))
+  }];
+}
+
+def Warp_FillPagesOp : Warp_Op<"fill_pages"> {
+  let summary = "A `warp.fill` from several boxes of `rows` rows each";
+  let description = [{
+    Each coordinate is a scalar, or a tile that gives each lane the coordinate of one box.
+  }];
+  let arguments = (ins Warp_RingType:$ring, Warp_TensorMapType:$map,
+                       Variadic<Tile_Integer>:$coordinates, I64Attr:$rows);
+  let assemblyFormat = [{
+    $ring `from` $map `[` $coordinates `]` `rows` $rows attr-dict
+    `:` qualified(type($ring)) `[` type($coordinates) `]`
+  }];
+}
+
+def Warp_GatherOp : Warp_Op<"gather"> {
+  let summary = "A `warp.fill` from rows that may lie anywhere, which the warp copies itself";
+  let description = [{
+    Each subscript is a scalar, or a tile that deals the buffer's rows out to the lanes. That of the
+    unit dimension is the first column, at a multiple of 16 bytes. A row has `columns` elements and
+    then zeros, or only zeros if it lies outside the tensor.
+  }];
+  let arguments = (ins Warp_RingType:$ring, Tile_TensorType:$tensor,
+                       Variadic<Tile_Integer>:$subscripts, I32:$columns);
+  let assemblyFormat = [{
+    $ring `from` $tensor `[` $subscripts `]` `columns` $columns attr-dict
+    `:` qualified(type($ring)) `,` qualified(type($tensor)) `[` type($subscripts) `]`
+  }];
+}
+
+def Warp_ConvertOp : Warp_Op<"convert"> {
+  let summary = "Acquires and releases a slot of 8-bit elements, and fills another ring from it";
+  let description = [{
+    The ring's fillers, which are the warps from `first` on, share the work. They widen the elements
+    to 16 bits, or else swap the two axes; each run of 16 columns then has the order in which
+    `warp.mma` takes an 8-bit tile from registers. With `row`, they first do a `warp.clear`.
+  }];
+  let arguments = (ins Warp_RingType:$ring, Warp_RingType:$source, Optional<I32>:$row,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$first);
+  let assemblyFormat = [{
+    $ring `from` $source (`clearing` $row^)? (`by` $first^)? attr-dict
+    `:` qualified(type($ring)) `,` qualified(type($source))
   }];
 }
 
@@ -281,6 +332,23 @@ def Warp_MmaOp : Warp_Op<"mma"> {
     `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;
+}
+
+def Warp_VaultOp : Warp_Op<"vault"> {
+  let summary = "Room for `words` floats in each thread's own part of global memory";
+  let arguments = (ins I64Attr:$words);
+  let results = (outs Warp_VaultType:$result);
+  let assemblyFormat = "$words attr-dict";
+}
+
+def Warp_BankOp : Warp_Op<"bank", [AllTypesMatch<["sum", "result"]>]> {
+  let summary = "Multiplies a vault by `factor`, adds `sum`, and gives what it then holds";
+  let description = [{ Where the factor is 0, it does not matter what the vault held. }];
+  let arguments = (ins Warp_VaultType:$vault, Tile_TileType:$sum, Tile_Value:$factor);
+  let results = (outs Tile_TileType:$result);
+  let assemblyFormat = [{
+    $sum `in` $vault `times` $factor attr-dict `:` qualified(type($sum)) `,` type($factor)
+  }];
 }
 
 def Warp_WaitOp : Warp_Op<"wait", [RangedTypesMatchWith<"gives the pending tiles",

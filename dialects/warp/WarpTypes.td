@@ -76,6 +76,10 @@ def Warp_PendingType : Warp_Type<"Pending", "pending"> {
   let assemblyFormat = "`<` $tiles `>`";
 }
 
+def Warp_VaultType : Warp_Type<"Vault", "vault"> {
+  let summary = "A tile that is kept out of registers and shared memory";
+}
+
 def Warp_TensorMapType : Warp_Type<"TensorMap", "tensor_map"> {
   let summary = "What the copy engine (TMA) knows of a tensor";
 }

@@ -40,9 +40,12 @@ struct Inspection {
       : call(kernel.bind(inputs)), arguments(call.arguments()),
         destination(destinationOf(call, options)),
         variant(kernel.variantFor(arguments, options.deterministic)),
-        specialization(*variant->specialization), overrides(options.schedule) {}
+        specialization(*variant->specialization), overrides(options.schedule),
+        deterministic(options.deterministic) {}
 
-  Variant::Decision decide() const { return variant->decide(arguments, destination, overrides); }
+  Variant::Decision decide() const {
+    return variant->decide(arguments, destination, overrides, deterministic);
+  }
 
   const Call call;
   const std::vector<Argument> arguments;
@@ -50,6 +53,7 @@ struct Inspection {
   const std::shared_ptr<const Variant> variant;
   const Specialization &specialization;
   const std::string_view overrides;
+  const bool deterministic;
 };
 
 std::vector<Setting> describeSettings(const GridSchedule &schedule) {
@@ -108,8 +112,12 @@ CompileReport Kernel::explain(Inputs inputs, const InspectOptions &options) cons
   const Program &program = decision.runnable();
   const Plan plan =
       valueOrThrow(program.manifest.plan(inspection.arguments, target.multiprocessors));
+  // The parts of a split loop together visit the tiles of the whole one.
+  Schedule whole = decision.schedule;
+  for (GridSchedule &grid : whole.grids)
+    grid.split = 0;
   const OwnedModule fused =
-      valueOrThrow(inspection.specialization.lower(Stage::Fused, decision.schedule, target));
+      valueOrThrow(inspection.specialization.lower(Stage::Fused, whole, target));
 
   CompileReport report = {.kernel = name(),
                           .arch = program.arch,

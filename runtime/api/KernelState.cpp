@@ -120,7 +120,8 @@ std::vector<Output> Kernel::State::run(const Call &call, const CallOptions &opti
       return withSaved(runOnCpu(*variant->specialization, call, options).outputs, saved);
 
     const Program &program =
-        variant->decide(arguments, Destination(*gpu), options.schedule).runnable();
+        variant->decide(arguments, Destination(*gpu), options.schedule, options.deterministic)
+            .runnable();
     Plan plan = valueOrThrow(program.manifest.plan(arguments, gpu->target().multiprocessors));
     planned = std::make_shared<PlannedCall>(*gpu, program, std::move(plan), call.size());
     planned->returnsTuple = returnsTuple;

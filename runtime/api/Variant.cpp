@@ -45,10 +45,13 @@ const Program &Variant::Decision::runnable() const {
 }
 
 Variant::Decision Variant::decide(llvm::ArrayRef<Argument> arguments,
-                                  const Destination &destination, llvm::StringRef overrides) const {
-  std::vector<Schedule> schedules = candidates(destination.target, overrides)->rank(arguments);
+                                  const Destination &destination, llvm::StringRef overrides,
+                                  bool deterministic) const {
+  std::vector<Schedule> schedules =
+      candidates(destination.target, overrides)->rank(arguments, deterministic);
   const TuningKey key = tuningKey(arguments, destination, overrides);
-  const std::optional<Schedule> tuned = findTuning(key);
+  // A tuning holds for some lengths only.
+  const std::optional<Schedule> tuned = deterministic ? std::nullopt : findTuning(key);
   if (tuned)
     schedules.insert(schedules.begin(), *tuned);
   // A tuned schedule was timed with its setback.

@@ -41,7 +41,7 @@ public:
   };
   /// The tuned schedule if there is one, and otherwise the model's best that compiles well.
   Decision decide(llvm::ArrayRef<Argument> arguments, const Destination &destination,
-                  llvm::StringRef overrides) const;
+                  llvm::StringRef overrides, bool deterministic = false) const;
 
   /// These borrow from their arguments.
   ProgramRequest request(const Destination &destination) const;

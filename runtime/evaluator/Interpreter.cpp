@@ -1,6 +1,7 @@
 #include "runtime/evaluator/Interpreter.h"
 
 #include "compiler/analysis/HostValues.h"
+#include "compiler/analysis/Loops.h"
 #include "runtime/evaluator/Memory.h"
 
 #include <fmt/ranges.h>
@@ -139,7 +140,10 @@ Array Interpreter::convert(CastOp op, const Shape &shape) const {
   OnlineSoftmaxOp softmax = call.weightCasts.lookup(op);
   if (!softmax)
     return cast(input, element);
-  const Array divisor = statistics.at(softmax).divisor().arranged(shape);
+  const Array divisor =
+      map(Function::Mul,
+          {statistics.at(softmax).divisor().arranged(shape), Array(std::exp2(anchorOf(softmax)))},
+          shape);
   const Array rounded = cast(map(Function::Mul, {input, divisor}, shape), element);
   return map(Function::Div, {rounded, divisor}, shape);
 }

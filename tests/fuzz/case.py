@@ -31,6 +31,10 @@ class Tensor:
     most: int
     unit: float = 1
     rising: bool = False
+    values: tuple = ()
+    """The numbers in order, if they are not random."""
+    used: tuple = ()
+    """For each index of the first dimension, the length of the second after which NaN follows."""
 
     def storage(self, seed):
         dtype = DTYPES[self.dtype]
@@ -42,7 +46,10 @@ class Tensor:
         values = torch.randint(self.least, self.most + 1, distinct, generator=generator)
         for dim in range(values.ndim)[-2:] if self.rising else ():
             values = values.sort(dim).values
-        storage.as_strided(distinct, self.strides, self.offset).copy_(values * self.unit)
+        values = torch.tensor(self.values).view(distinct) if self.values else values
+        view = storage.as_strided(distinct, self.strides, self.offset).copy_(values * self.unit)
+        for index, length in enumerate(self.used):
+            view[index, length:] = gap
         return storage.to(dtype)
 
 

@@ -1,11 +1,12 @@
 """Which generator makes the case of each seed."""
 
 from attention import Attention
+from cached import Cached
 from choices import Choices
 from freeform import Freeform
 from masked import Masked
 
-GENERATORS = (Attention, Freeform, Masked)
+GENERATORS = (Attention, Freeform, Masked, Cached)
 
 
 def generate(seed, choices=None):

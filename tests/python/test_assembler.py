@@ -43,11 +43,32 @@ TYPICAL = {
     "rate": "0.1",
     "seed": "7",
 }
+PAGES = "{t}[8192,16,8,{d}]"
+NEW_ROWS = "{t}[{batch}1,8,{d}]"
+DECODING = {
+    "q": "{t}[{batch}1,32,{d}]",
+    "k": PAGES,
+    "v": PAGES,
+    "table": f"i32[{BATCH},4096]",
+    "new_k": NEW_ROWS,
+    "new_v": NEW_ROWS,
+    "numbers": "[7]",
+}
+NARROW = {x: TYPICAL[x].replace("{t}", "e4m3") for x in "qkv"} | {
+    f"{x}_scale": f"f32[{BATCH},{HEADS if x == 'q' else GROUPS},{LENGTH // 128}]" for x in "qkv"
+}
+BY_FILE = {
+    "paged": DECODING,
+    "flash_cache": DECODING,
+    "latent": DECODING | {"q": "{t}[{batch}1,128,576]", "cache": "{t}[8192,64,576]"},
+    "fp8": NARROW,
+}
 
 
 def explain(cli, kernel, dtype="bf16", d=128):
-    batch = "" if "q_offsets" in LIBRARY[kernel] else f"{BATCH},"
-    arguments = (f"{x}={TYPICAL[x].format(t=dtype, d=d, batch=batch)}" for x in LIBRARY[kernel])
+    batch = "" if {"q_offsets", "numbers"} & {*LIBRARY[kernel]} else f"{BATCH},"
+    typical = TYPICAL | BY_FILE.get(kernel.split(":")[0], {})
+    arguments = (f"{x}={typical[x].format(t=dtype, d=d, batch=batch)}" for x in LIBRARY[kernel])
     report = cli("explain", kernel, *arguments, "--arch=sm_90a")
     assert "registers a thread" in report
     return report

@@ -113,7 +113,7 @@ def test_explain_says_why_a_plainer_way_was_taken():
             return out
     """).weigh.with_options(device="emulator")
     scores, v = torch.empty(64, 64), torch.empty(64, 16)
-    assert "operands are not f16 or bf16" in str(kernel.explain(scores, v))
+    assert "operands are f32" in str(kernel.explain(scores, v))
     assert "not tensorized: its scores" in str(kernel.explain(scores, v.bfloat16()))
     assert "cores=0" in kernel.with_options(schedule="cores=0").explain(scores, v.half()).remarks[0]
 

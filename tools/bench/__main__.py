@@ -1,8 +1,8 @@
 """Times Attile beside its peers, and checks every result against float64 in the same run.
 
-Speeds are in TFLOP/s. Errors are multiples of the fastest peer's, except that of lse, which is
-absolute; with no peer they are relative errors. The exit status is 1 if a default kernel fails or
-misses the accuracy gate.
+Speeds are in TFLOP/s unless marked. Errors are multiples of the fastest peer's, except that of lse,
+which is absolute; with no peer they are relative errors. The exit status is 1 if a default kernel
+fails or misses the accuracy gate.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import torch
 import backward
 import flex
 import overheads
+import serving_sections as serving
 import standins
 from backward import BackwardSection
 from contest import Settings
@@ -109,6 +110,13 @@ SECTIONS = {
     ),
     "first-backward": Section("First backward call of each variant", backward.first_calls),
     "backward-memory": Section("Device memory of both passes beside FA2's", backward.memory),
+    "decode": Section("Decode set (32 heads on 8, of 128) beside cuDNN", serving.decode_set),
+    "paged": Section("Decoding from pages, and ragged lengths", serving.PAGED),
+    "decode-variants": Section("Decoding with ALiBi, a cap, sinks or 8 bits", serving.FEATURES),
+    "fp8": Section(
+        "e4m3 at 8k, with errors over those of rounding the weights alone", serving.narrow_prefill
+    ),
+    "latent": Section("Latent decoding (batch 128, 4k, pages of 64)", serving.latent),
     "matmul": Section("Matrix product in bf16", matrix_product),
     "first-call": Section("First call of attention:causal in a process", overheads.first_call),
     "first-variant": Section(

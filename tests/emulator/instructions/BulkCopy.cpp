@@ -1,5 +1,5 @@
-// The tensor memory accelerator. A copy is checked when it is issued, and lands at a random later
-// time.
+// The tensor memory accelerator, and `cp.async`. A copy is checked when it is issued, and lands at
+// a random later time.
 #include "instructions/Mbarrier.h"
 #include "machine/TensorMap.h"
 
@@ -9,14 +9,6 @@
 
 namespace attile::emulator {
 namespace {
-
-/// One chunk of shared memory, and the global bytes that go with its start. The rest is out of
-/// bounds.
-struct Piece {
-  uint32_t shared;
-  uint32_t bytes = 0;
-  uint8_t *global = nullptr;
-};
 
 struct Copy {
   std::vector<Piece> pieces;
@@ -203,6 +195,49 @@ Action decodePrefetch(Decoder &d) {
   };
 }
 
+Action decodeChunkCopy(Decoder &d) {
+  d.require({"global"}), d.require({"shared", "shared::cta"});
+  d.ignore({"L2::64B", "L2::128B", "L2::256B"});
+  const Address shared = d.address(Space::Shared), global = d.address(Space::Global);
+  if (d.immediate() != kChunkBytes)
+    fail(Status::InvalidPtx, "cp.async.cg copies 16 bytes");
+  const Reg size = d.operandsLeft() ? d.source() : d.constant(kChunkBytes);
+  return [=](Warp &warp, Mask lanes) {
+    warp.forEach(lanes, [&](unsigned lane) {
+      const uint32_t to = shared.of(warp, lane), bytes = warp[size][lane];
+      requireAligned("the global address", global.of(warp, lane), kChunkBytes);
+      requireAligned("the shared address", to, kChunkBytes);
+      if (bytes > kChunkBytes)
+        fail(Status::IllegalInstruction, "a source size of {} is more than the copy's", bytes);
+      // The write may land at once, so whatever read the chunk must have finished.
+      warp.access(Space::Shared, to, kChunkBytes, Access::Write);
+      warp.copies.push_back(
+          {to, bytes, bytes ? warp.block.launch.global.at(global.of(warp, lane), bytes) : nullptr});
+    });
+  };
+}
+
+/// Holding the phase back for an arrival has the same effect as holding it back for bytes.
+Action decodeTrack(Decoder &d) {
+  d.require({"b64"});
+  return [address = d.address(d.space())](Warp &warp, Mask lanes) {
+    if (lanes != kAllLanes)
+      fail(Status::NotSupported, "the emulator needs a whole warp here");
+    Mbarrier &barrier = useMbarrier(warp, address, 0);
+    barrier.pendingBytes += static_cast<int64_t>(warp.copies.size() * kChunkBytes);
+    startLoad(warp, {std::exchange(warp.copies, {})}, barrier);
+  };
+}
+
+Action decodeWaitForAll(Decoder &) {
+  return [](Warp &warp, Mask) {
+    for (const Piece &piece : std::exchange(warp.copies, {})) {
+      uint8_t *chunk = warp.access(Space::Shared, piece.shared, kChunkBytes, Access::Write);
+      std::fill(std::copy_n(piece.global, piece.bytes, chunk), chunk + kChunkBytes, 0);
+    }
+  };
+}
+
 Action decodeCommit(Decoder &) {
   return [](Warp &warp, Mask lanes) {
     warp.forEach(lanes, [&](unsigned lane) { ++warp.storeGroups[lane]; });
@@ -228,6 +263,9 @@ Action decodeWait(Decoder &d) {
 } // namespace
 
 const OpcodeTable kBulkCopyOpcodes = {
+    {"cp.async.cg", decodeChunkCopy},
+    {"cp.async.mbarrier.arrive", decodeTrack},
+    {"cp.async.wait_all", decodeWaitForAll},
     {"cp.async.bulk", decodeCopy},
     {"cp.reduce.async.bulk", decodeReduce},
     {"cp.async.bulk.prefetch", decodePrefetch},

@@ -8,7 +8,9 @@
 namespace attile::emulator {
 namespace {
 
-constexpr unsigned kRows = 16, kDepth = 16, kMaxColumns = 256, kChunkElements = 8;
+constexpr unsigned kRows = 16, kMaxDepth = 32, kMaxColumns = 256, kChunkElements = 8;
+/// The bits that the tensor cores keep of a sum of 8-bit products: 13 after the point.
+constexpr uint32_t kCoarseBits = ~uint32_t{0} << 10;
 
 /// A matrix in shared memory, as "Matrix Descriptor Format" in the PTX manual defines it.
 class Descriptor {
@@ -21,10 +23,10 @@ public:
            bits);
   }
 
-  /// The chunk that holds elements k to k + 7 of row mn.
+  /// The chunk that holds byte k of row mn.
   uint32_t kMajor(unsigned mn, unsigned k) const {
     return swizzle(start + mn % 8 * span + mn / 8 * stride +
-                       k / 8 * (span == kChunkBytes ? leading : kChunkBytes),
+                       k / kChunkBytes * (span == kChunkBytes ? leading : kChunkBytes),
                    span);
   }
 
@@ -50,8 +52,12 @@ struct Factor {
   float sign = 1;
   bool mnMajor = false;
 
-  float value(uint16_t bits) const {
-    return sign * (type.kind == Type::BF16 ? decodeBF16(bits) : decodeF16(bits));
+  unsigned depth() const { return 2 * kChunkBytes / type.bytes(); }
+  /// Of the element in the low bits.
+  float value(uint32_t bits) const {
+    return sign * (type.kind == Type::BF16  ? decodeBF16(bits)
+                   : type.kind == Type::F16 ? decodeF16(bits)
+                                            : static_cast<float>(decodeFloat(bits & 0xff, type)));
   }
 };
 
@@ -61,25 +67,22 @@ void readShared(Warp &warp, const Factor &factor, unsigned first, unsigned count
   const Descriptor descriptor(warp.uniform(factor.regs[0], kAllLanes));
   const Access access =
       warp.stamp(Access::MmaRead, mmaAgent(warp.index), warp.mma.issued, descriptor.span);
-  const auto load = [&](uint32_t address) {
-    std::array<uint16_t, kChunkElements> bits;
-    std::memcpy(bits.data(), warp.block.shared.touch(address, kChunkBytes, access, warp.clock),
-                kChunkBytes);
-    std::array<float, kChunkElements> values;
-    std::ranges::transform(bits, values.begin(),
-                           [&](uint16_t element) { return factor.value(element); });
-    return values;
+  const unsigned bytes = factor.type.bytes();
+  const auto load = [&](uint32_t address, auto use) {
+    const uint8_t *chunk = warp.block.shared.touch(address, kChunkBytes, access, warp.clock);
+    for (unsigned at = 0; at < kChunkBytes; at += bytes)
+      use(at / bytes, factor.value(chunk[at] | chunk[at + bytes - 1] << 8));
   };
   if (factor.mnMajor) {
     for (unsigned mn = 0; mn < count; mn += kChunkElements)
-      for (unsigned k = 0; k < kDepth; ++k)
-        for (unsigned i = 0; const float value : load(descriptor.mnMajor(first + mn, k)))
-          put(mn + i++, k, value);
+      for (unsigned k = 0; k < factor.depth(); ++k)
+        load(descriptor.mnMajor(first + mn, k),
+             [&](unsigned i, float value) { put(mn + i, k, value); });
   } else {
     for (unsigned mn = 0; mn < count; ++mn)
-      for (unsigned k = 0; k < kDepth; k += kChunkElements)
-        for (unsigned i = 0; const float value : load(descriptor.kMajor(first + mn, k)))
-          put(mn, k + i++, value);
+      for (unsigned k = 0; k < factor.depth(); k += kChunkBytes / bytes)
+        load(descriptor.kMajor(first + mn, k * bytes),
+             [&](unsigned i, float value) { put(mn, k + i, value); });
   }
 }
 
@@ -87,8 +90,8 @@ void readShared(Warp &warp, const Factor &factor, unsigned first, unsigned count
 // + i % 2. Both factors are laid out to match, so that the product works on whole registers.
 using Register = float __attribute__((vector_size(kLanes * sizeof(float))));
 using Quad = float __attribute__((vector_size(4 * sizeof(float))));
-using Left = Register[2][kDepth];               // [i / 2 % 2][k][lane]
-using Right = Quad[kMaxColumns / 8][2][kDepth]; // [i / 4][i % 2][k][lane % 4]
+using Left = Register[2][kMaxDepth];               // [i / 2 % 2][k][lane]
+using Right = Quad[kMaxColumns / 8][2][kMaxDepth]; // [i / 4][i % 2][k][lane % 4]
 
 void readLeft(Warp &warp, const Factor &a, Left &left) {
   const auto put = [&](unsigned row, unsigned k, float value) {
@@ -97,15 +100,16 @@ void readLeft(Warp &warp, const Factor &a, Left &left) {
   };
   if (a.regs.size() == 1)
     return readShared(warp, a, warp.index % kWarpsPerGroup * kRows, kRows, put);
+  const unsigned each = 4 / a.type.bytes();
   for (unsigned i = 0; i < 4; ++i)
     for (unsigned lane = 0; lane < kLanes; ++lane)
-      for (unsigned half = 0; half < 2; ++half)
-        put(lane / 4 + i % 2 * 8, i / 2 * 8 + lane % 4 * 2 + half,
-            a.value(warp[a.regs[i]][lane] >> 16 * half));
+      for (unsigned part = 0; part < each; ++part)
+        put(lane / 4 + i % 2 * 8, (i / 2 * 4 + lane % 4) * each + part,
+            a.value(warp[a.regs[i]][lane] >> a.type.bits * part));
 }
 
 void multiply(Warp &warp, const Left &left, const Right &right,
-              const std::vector<Reg> &accumulators, bool accumulate) {
+              const std::vector<Reg> &accumulators, bool accumulate, unsigned depth) {
   for (size_t group = 0; group < accumulators.size() / 4; ++group)
     for (size_t column = 0; column < 2; ++column) {
       uint32_t *upper = warp[accumulators[4 * group + column]].data();
@@ -114,7 +118,7 @@ void multiply(Warp &warp, const Left &left, const Right &right,
       if (accumulate)
         std::memcpy(&sums[0], upper, sizeof(Register)),
             std::memcpy(&sums[1], lower, sizeof(Register));
-      for (unsigned k = 0; k < kDepth; ++k) {
+      for (unsigned k = 0; k < depth; ++k) {
         const Quad quad = right[group][column][k];
         const Register b =
             __builtin_shufflevector(quad, quad, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0,
@@ -124,6 +128,9 @@ void multiply(Warp &warp, const Left &left, const Right &right,
       }
       std::memcpy(upper, &sums[0], sizeof(Register)),
           std::memcpy(lower, &sums[1], sizeof(Register));
+      if (depth == kMaxDepth)
+        for (unsigned lane = 0; lane < kLanes; ++lane)
+          upper[lane] &= kCoarseBits, lower[lane] &= kCoarseBits;
     }
 }
 
@@ -142,30 +149,34 @@ void issue(Warp &warp, const std::vector<Reg> &accumulators, const Factor &a) {
       queue.reading[reg.slot] = {queue.issued, warp.line()};
 }
 
-unsigned decodeColumns(Decoder &d) {
+/// Gives the columns and the depth.
+std::pair<unsigned, unsigned> decodeShape(Decoder &d) {
   const std::string_view shape = d.takeNumbered("m64n");
   unsigned columns = 0;
-  if (shape.ends_with("k16"))
+  if (shape.ends_with("k16") || shape.ends_with("k32"))
     std::from_chars(shape.begin() + 4, shape.end(), columns);
   if (!columns || columns % 8 || columns > kMaxColumns)
     fail(Status::InvalidPtx,
-         "the emulator needs a shape m64nNk16, with N a multiple of 8 up to 256");
-  return columns;
+         "the emulator needs a shape m64nNk16 or m64nNk32, with N a multiple of 8 up to 256");
+  return {columns, shape.ends_with("k16") ? 16 : 32};
 }
 
 Action decodeProduct(Decoder &d) {
   d.wholeWarp();
-  const unsigned columns = decodeColumns(d);
+  const auto [columns, depth] = decodeShape(d);
   d.require({"f32"});
   const std::vector<Reg> accumulators = d.accumulators(columns / 2);
   const bool inRegisters = d.atList();
   Factor a{d.type(), d.sources({}, inRegisters ? 4 : 1)}, b{d.type(), d.sources({}, 1)};
-  if (a.type.kind != b.type.kind || (a.type.kind != Type::BF16 && a.type.kind != Type::F16))
-    fail(Status::InvalidPtx, "the emulator needs two .bf16 or two .f16 factors");
+  if (!a.type.isFloat() || !b.type.isFloat() || a.depth() != depth || b.depth() != depth ||
+      (depth < kMaxDepth && a.type.kind != b.type.kind))
+    fail(Status::InvalidPtx,
+         "the emulator needs two .bf16 or two .f16 factors, or for k32 two 8-bit floats");
   const Reg scale = d.source();
   a.sign = static_cast<float>(static_cast<int64_t>(d.immediate())),
   b.sign = static_cast<float>(static_cast<int64_t>(d.immediate()));
-  a.mnMajor = !inRegisters && d.immediate(), b.mnMajor = d.immediate();
+  if (depth < kMaxDepth)
+    a.mnMajor = !inRegisters && d.immediate(), b.mnMajor = d.immediate();
 
   return [=](Warp &warp, Mask lanes) {
     const Mask accumulate = warp.test(scale);
@@ -179,7 +190,7 @@ Action decodeProduct(Decoder &d) {
     readShared(warp, b, 0, columns, [&](unsigned n, unsigned k, float value) {
       right[n / 8][n % 2][k][n % 8 / 2] = value;
     });
-    multiply(warp, left, right, accumulators, accumulate);
+    multiply(warp, left, right, accumulators, accumulate, depth);
   };
 }
 

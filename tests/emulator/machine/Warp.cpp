@@ -37,6 +37,7 @@ void Warp::reset() {
   clock = {};
   clock.done[warpAgent(index)] = 1;
   mma = {};
+  copies.clear();
   stores.clear();
   registerCount = std::min(kernel.maxRegisters, kRegistersPerBlock / threads) / 8 * 8;
 }

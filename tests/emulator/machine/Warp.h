@@ -36,6 +36,14 @@ struct BulkStore {
   bool read = false; ///< The thread has waited for it to read its source.
 };
 
+/// One chunk of shared memory, and the global bytes that go with its start. The rest is zeros, or
+/// out of bounds.
+struct Piece {
+  uint32_t shared;
+  uint32_t bytes = 0;
+  uint8_t *global = nullptr;
+};
+
 class Warp {
 public:
   Warp(Block &block, unsigned index) : block(block), index(index) {}
@@ -99,6 +107,7 @@ public:
   Clock clock;
   MmaQueue mma;
   std::deque<BulkStore> stores;
+  std::vector<Piece> copies; ///< Its `cp.async`s that no mbarrier tracks yet.
   uint32_t storesIssued = 0;
   Lanes<uint32_t> storeGroups{};        ///< Committed by each thread.
   std::optional<unsigned> atBarrier;    ///< The named barrier at which it has arrived and waits.

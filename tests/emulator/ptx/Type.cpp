@@ -43,7 +43,8 @@ std::optional<Type> parseType(std::string_view name) {
       {"f16", {Type::F16, 16}},           {"bf16", {Type::BF16, 16}},
       {"f16x2", {Type::F16, 16, 2}},      {"bf16x2", {Type::BF16, 16, 2}},
       {"e4m3x2", {Type::E4M3, 8, 2}},     {"e5m2x2", {Type::E5M2, 8, 2}},
-      {"u16x2", {Type::Unsigned, 16, 2}}, {"s16x2", {Type::Signed, 16, 2}}};
+      {"u16x2", {Type::Unsigned, 16, 2}}, {"s16x2", {Type::Signed, 16, 2}},
+      {"e4m3", {Type::E4M3, 8}},          {"e5m2", {Type::E5M2, 8}}};
   for (const auto &[spelling, type] : types)
     if (spelling == name)
       return type;

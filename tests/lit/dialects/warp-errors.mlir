@@ -31,7 +31,7 @@ func.func @read_without_a_position(%buffer: !buffer) {
 !v = !warp.buffer<[j:64, e:64], bf16>
 !acc = !tile.of<[e:64, i:64], f32>
 func.func @unswizzled_operand(%p: !p, %v: !v) {
-  // expected-error @below {{needs a swizzled 16-bit buffer on the right}}
+  // expected-error @below {{needs a swizzled 16-bit or 8-bit buffer on the right}}
   %sums = warp.mma %p, %v over j : (!p, !v) -> !warp.pending<!acc>
   return
 }

@@ -13,7 +13,7 @@
 // CHECK-NEXT: %[[Y:.*]] = warp.read %[[B]][%[[D]]]
 // CHECK-NEXT: tile.map fma %[[X]], %[[Y]], %[[SUM]]
 func.func @product(%a: !a, %b: !b, %c: !c) -> !c {
-  // expected-remark @below {{does not run on the tensor cores: its operands are not f16 or bf16}}
+  // expected-remark @below {{does not run on the tensor cores: its operands are f32}}
   %sum = tile.mma %a, %b over d into %c : (!a, !b, !c) -> !c
   return %sum : !c
 }
@@ -24,7 +24,7 @@ func.func @product(%a: !a, %b: !b, %c: !c) -> !c {
 // CHECK: tile.reduce add {{.*}} over d
 func.func @matrix_by_vector_is_not_staged(%a: !a, %x: !tile.of<[d:8], f32>)
     -> !tile.of<[i:16], f32> {
-  // expected-remark @below {{does not run on the tensor cores: its operands are not f16 or bf16}}
+  // expected-remark @below {{does not run on the tensor cores: its operands are f32}}
   %sum = tile.mma %a, %x over d : (!a, !tile.of<[d:8], f32>) -> !tile.of<[i:16], f32>
   return %sum : !tile.of<[i:16], f32>
 }

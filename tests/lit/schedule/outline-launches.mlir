@@ -28,7 +28,7 @@ func.func @"two launches"(%t: !ints, %n: i64) {
   }
   warp.block %n attributes {warp.schedule = "warpgroups=2,stages=2", warp.shared_bytes = 512} {
     warp.follow
-    warp.role 8 from 0 {
+    warp.role 4 from 8 {
       warp.drain
     }
   }

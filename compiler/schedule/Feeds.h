@@ -1,0 +1,40 @@
+// The ways in which producer warps can bring a tile into a ring.
+#pragma once
+
+#include "compiler/schedule/Boxes.h"
+#include "compiler/schedule/Gathers.h"
+#include "compiler/schedule/Schedule.h"
+
+namespace attile {
+
+/// The slots of a ring that is filled by converting another's.
+constexpr int64_t kConvertedSlots = 2;
+
+/// The 8-bit tile that `value` widens to 16 bits, or else `value`.
+mlir::Value beforeWidening(mlir::Value value);
+
+class Feed {
+public:
+  /// On failure, `why` says what keeps the copy engine from fetching a load. The tensor cores need
+  /// the `depth` of an 8-bit product along a buffer's rows, for which the feed `mayTranspose`.
+  static std::optional<Feed> of(mlir::Value value, const GridSchedule &schedule,
+                                IntegerRanges &ranges, llvm::StringRef &why,
+                                mlir::StringAttr depth = {}, bool mayTranspose = false);
+
+  /// The contiguous axis of its buffers.
+  tile::AxisAttr columns() { return transposed ? sourceRows() : sourceColumns(); }
+  bool transposes() const { return transposed; }
+
+  /// Makes a ring, and gives the buffer that holds the tile. It `repeats` if it is in a loop.
+  mlir::Value stream(tile::Builder &b, warp::BufferType type, bool repeats);
+
+private:
+  tile::AxisAttr sourceRows();
+  tile::AxisAttr sourceColumns();
+
+  std::variant<Box, Gather> source;
+  mlir::Type element;
+  bool transposed = false;
+};
+
+} // namespace attile
