@@ -48,7 +48,7 @@ Adjoint Adjoint::sumOf(tile::Builder &b, ArrayRef<Adjoint> terms) {
   auto shared = llvm::to_vector(llvm::concat<const Condition>(first.applied, first.pending));
   Value total;
   for (const Adjoint &term : terms) {
-    Value addend = sharesFactor ? term.unscaled(b) : term.get(b);
+    Value addend = sharesFactor ? term.unscaled(b) : term.asAddend(b);
     total = total ? b.add(total, addend) : addend;
     llvm::erase_if(shared, [&](Condition condition) { return !term.has(condition); });
   }
@@ -57,6 +57,23 @@ Adjoint Adjoint::sumOf(tile::Builder &b, ArrayRef<Adjoint> terms) {
                     : Adjoint(total, shared);
   sum.factor = sharesFactor ? first.factor : Value();
   return sum;
+}
+
+/// A product takes the factor into an operand that it computes, so that it can share an
+/// accumulator.
+Value Adjoint::asAddend(tile::Builder &b) const {
+  auto product = value.getDefiningOp<MmaOp>();
+  if (!product || !factor || !pending.empty())
+    return get(b);
+  Value sides[] = {product.getLhs(), product.getRhs()};
+  for (Value &side : sides)
+    if (auto rounding = side.getDefiningOp<CastOp>(); rounding &&
+                                                      elementOf(rounding.getInput()).isF32() &&
+                                                      rounding.getInput().getDefiningOp<MapOp>()) {
+      side = b.cast(b.mul(rounding.getInput(), factor), elementOf(side));
+      return MmaOp::create(b, sides[0], sides[1], product.getAxisAttr());
+    }
+  return get(b);
 }
 
 bool Adjoint::has(Condition condition) const {

@@ -50,6 +50,7 @@ public:
 
 private:
   bool has(Condition condition) const;
+  mlir::Value asAddend(tile::Builder &b) const;
 
   mlir::Value value;
   llvm::SmallVector<Condition, 2> applied, pending;

@@ -208,4 +208,28 @@ GridOp extract(ArrayRef<StoreOp> adds, Block &block, const Nest &nest, GridOp la
   return grid;
 }
 
+void detachPrologue(GridOp top) {
+  auto isInside = [&](Operation *op) { return top->isProperAncestor(op); };
+  SmallVector<StoreOp> spills;
+  top.walk([&](StoreOp store) {
+    if (store->hasAttr(kSavesAttr) && llvm::none_of(sliceOf(store.getValue(), isInside), holdsLoop))
+      spills.push_back(store);
+  });
+  if (spills.empty())
+    return;
+  IRMapping copies;
+  eraseEffects(OpBuilder(top).clone(*top, copies), [&](StoreOp store) {
+    return llvm::any_of(spills,
+                        [&](StoreOp it) { return copies.lookup(it.getOperation()) == store; });
+  });
+  for (StoreOp store : spills) {
+    tile::Builder b(store);
+    Value loaded = loadPrivate(b, store.getTensor(), store.getSubscripts());
+    store.getValue().replaceUsesWithIf(loaded, [&](OpOperand &use) {
+      return store->isBeforeInBlock(store->getBlock()->findAncestorOpInBlock(*use.getOwner()));
+    });
+    store.erase();
+  }
+}
+
 } // namespace attile::gradients

@@ -26,4 +26,8 @@ bool canExtract(llvm::ArrayRef<tile::StoreOp> adds, Draft &draft);
 tile::GridOp extract(llvm::ArrayRef<tile::StoreOp> adds, mlir::Block &block, const Nest &nest,
                      tile::GridOp last, Draft &draft);
 
+/// Moves to an earlier grid what `top` leaves in scratch without running a loop, and loads it back.
+/// A loop of products then starts as soon as its operands have arrived.
+void detachPrologue(tile::GridOp top);
+
 } // namespace attile::gradients

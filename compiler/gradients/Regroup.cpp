@@ -116,6 +116,13 @@ public:
       if (canExtract(group.adds, draft))
         move(group.adds, *group.block, group.nest, /*settles=*/true);
     }
+    auto sumsProducts = [&](StoreOp add) {
+      return llvm::any_of(
+          sliceOf(add.getValue(), [&](Operation *op) { return top->isProperAncestor(op); }),
+          [](Operation *op) { return isa<ForOp>(op) && contains<MmaOp>(op); });
+    };
+    if (last != top && llvm::any_of(addsIn(top), sumsProducts))
+      detachPrologue(top);
   }
 
 private:

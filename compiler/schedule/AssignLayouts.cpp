@@ -87,7 +87,13 @@ private:
 
     Value copy;
     if (recipe == recipes.end()) {
-      copy = convert(b, value, type);
+      // Once, and not on each turn of the loops between the value and its user.
+      tile::Builder early = b;
+      for (Operation *op = b.getBlock()->getParentOp();
+           !op->isAncestor(value.getParentBlock()->getParentOp()); op = op->getParentOp())
+        if (isa<scf::ForOp>(op))
+          early.setInsertionPoint(op);
+      copy = convert(early, value, type);
     } else {
       Operation *source = value.getDefiningOp();
       auto operands = llvm::map_to_vector(source->getOperands(), [&](Value operand) {

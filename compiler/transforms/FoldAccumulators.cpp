@@ -21,6 +21,22 @@ bool isRunning(MapOp sum) {
   });
 }
 
+/// A running sum starts a chain of products that already add to one another.
+bool foldIntoChain(MapOp sum) {
+  auto last = sum.getInputs()[1].getDefiningOp<MmaOp>(), first = last;
+  while (first && first->hasOneUse() && first.getAcc())
+    first = first.getAcc().getDefiningOp<MmaOp>();
+  auto variable = dyn_cast<BlockArgument>(sum.getInputs()[0]);
+  if (!first || first == last || !first->hasOneUse() || !variable ||
+      first->getBlock() != variable.getOwner() || first.getType() != variable.getType() ||
+      !isRunning(sum))
+    return false;
+  first.getAccMutable().assign(variable);
+  sum.replaceAllUsesWith(last.getResult());
+  sum.erase();
+  return true;
+}
+
 void fold(MapOp sum) {
   for (const int side : {1, 0}) {
     auto product = sum.getInputs()[side].getDefiningOp<MmaOp>();
@@ -46,7 +62,7 @@ void fold(MapOp sum) {
 struct FoldAccumulators : impl::FoldAccumulatorsBase<FoldAccumulators> {
   void runOnOperation() override {
     getOperation().walk([](MapOp map) {
-      if (map.getFunction() == Function::Add)
+      if (map.getFunction() == Function::Add && !foldIntoChain(map))
         fold(map);
     });
   }
