@@ -160,18 +160,44 @@ def test_position_biases_and_cross_attention(device):
     )
 
 
-@pytest.mark.parametrize(("name", "case"), [("gemma2", "left"), ("llama", "packed")])
-def test_a_compiled_model_is_one_graph(device, name, case):
-    (ours, eager), (arguments, real) = tiny(name, device), batch_for(case, device)
+def test_a_compiled_model_is_one_graph(device):
+    (ours, eager), (arguments, real) = tiny("llama", device), batch_for("packed", device)
     assert_same_training(
         (torch.compile(ours, backend="aot_eager", fullgraph=True), eager), arguments, real
     )
+
+
+def test_generate_compiles_its_steps_over_a_static_cache(device):
+    arguments, real = batch_for("left", device)
+    how = transformers.CompileConfig(fullgraph=True, backend="aot_eager", mode=None)
+    how._compile_all_devices = True
+    options = {"attention_mask": real.long(), "max_new_tokens": 5}
+    ours, eager = (model.eval() for model in tiny("gemma2", device))
+    tokens = ours.generate(
+        arguments["input_ids"], cache_implementation="static", compile_config=how, **options
+    )
+    assert hasattr(ours, "_compiled_call")
+    assert torch.equal(tokens, eager.generate(arguments["input_ids"], **options))
+
+
+def test_gradient_checkpointing(device):
+    ours, eager = tiny("gpt-oss", device)
+    ours.gradient_checkpointing_enable()
+    assert_same_training((ours.train(), eager.train()), *batch_for("packed", device))
 
 
 def test_an_option_that_is_not_supported_is_an_error(device):
     ours, _ = tiny("llama", device)
     with pytest.raises(attile.Error, match="does not support 'output_attentions'"):
         ours(device.ints([[1, 2]]), output_attentions=True)
+
+
+@pytest.mark.parametrize("family", ["bloom", "doge"])
+def test_a_model_that_would_lose_its_mask_is_refused(device, family):
+    config = transformers.AutoConfig.for_model(family, **SMALL)
+    model = transformers.AutoModel.from_config(config, attn_implementation="attile")
+    with pytest.raises(attile.Error, match=f"{family} models have attention of their own"):
+        model(device.ints([[1, 2]]))
 
 
 def pretrained(kind, name, device):

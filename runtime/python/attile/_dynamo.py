@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch._dynamo.utils import get_current_node
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map_only
 
 from attile._kernel import KERNELS
 from attile._mods import Mod, Modded, Trace
@@ -63,14 +64,15 @@ def recorded(mod: Mod | Trace | None, kind: str, device: torch.device) -> tuple[
         return inputs[0], mod(*inputs[FIRST_INPUTS[kind] :])
 
 
-def call_recorded(function: str, parameters: str, mods: tuple[Any, ...], *arguments: object) -> Any:
+def call_recorded(modded: tuple[Any, ...], mods: tuple[Any, ...], *arguments: object) -> Any:
     def trace(first: Any, second: Any) -> Trace:
         if isinstance(first, tuple):
-            return Trace(first, second)
+            # With `dynamic=True`, Dynamo takes even the places of steps for sizes.
+            return Trace(tree_map_only(torch.SymInt, int, first), second)
         return (first.tape if isinstance(first, Value) else Tape(first.device)).finish(second)
 
     score, mask = (mod and trace(*mod) for mod in mods)
-    return Modded(function, parameters)(score, mask, *arguments)
+    return Modded(*modded)(score, mask, *arguments)
 
 
 torch.compiler.allow_in_graph([call_kernel, mod_inputs, subscript, call_recorded])  # type: ignore[no-untyped-call]

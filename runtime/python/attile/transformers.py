@@ -1,11 +1,13 @@
 """Attile as an attention implementation of Hugging Face's transformers."""
 
+import sys
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.attention.flex_attention import BlockMask
-from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel, masking_utils
 from transformers.utils.import_utils import is_tracing
 
 from attile._mods import Mod, Modded, Trace, trace
@@ -14,13 +16,15 @@ from attile._standin import autocast, dropout_seed
 
 __all__ = ["register"]
 
-LAYER = Modded(
-    "layer",
+PARAMETERS = (
     "query, key, value, scaling, causal, reach, softcap, position_bias, attention_mask, ids, "
-    "s_aux, dropout, seed",
+    "s_aux, dropout, seed"
 )
+LAYERS = {repeats: Modded("layer", PARAMETERS, repeats) for repeats in (False, True)}
 UNSUPPORTED = ("output_attentions", "head_mask", "indices", "block_indices", "cache")
 """Options that would change attention. Models also pass on many keywords that are not for it."""
+DROPPING_MASKS = ("doge",)
+"""Families of models that pass their layers another mask in place of a BlockMask."""
 
 
 def register() -> None:
@@ -50,6 +54,26 @@ class FunctionMask(BlockMask):
         return FunctionMask(Trace(steps, moved), self.sizes)
 
 
+@cache
+def models_of(configuration: str) -> list[type[PreTrainedModel]]:
+    """The classes that go with a module of configurations, if they are laid out as usual."""
+    module = sys.modules.get(configuration.replace(".configuration_", ".modeling_"))
+    classes = [it for it in vars(module).values() if isinstance(it, type)] if module else []
+    return [it for it in classes if issubclass(it, PreTrainedModel) and it is not PreTrainedModel]
+
+
+@torch.compiler.assume_constant_result
+def follows_sdpa(configuration: str) -> bool:
+    """Whether the models of a module of configurations know, with no mask, if they are causal.
+
+    transformers lets any model be loaded with any attention, even one that would then ignore it.
+    """
+    models, family = models_of(configuration), configuration.rpartition(".configuration_")[2]
+    if family in DROPPING_MASKS or not all(it._can_set_attn_implementation() for it in models):
+        raise Error(f"{family} models have attention of their own; use attn_implementation='eager'")
+    return any(it._supports_sdpa for it in models)
+
+
 def make_mask(
     batch_size: int,
     q_length: int,
@@ -61,14 +85,15 @@ def make_mask(
     allow_is_causal_skip: bool = True,
     allow_is_bidirectional_skip: bool = False,
     device: torch.device | str = "cpu",
+    config: object = None,
     **_: object,
 ) -> FunctionMask | None:
     """Runs once for all layers. As for `sdpa`, None leaves it to a layer whether it is causal."""
-    padding = attention_mask
+    padding, may_skip = attention_mask, follows_sdpa(type(config).__module__)
     if padding is not None and not is_tracing(padding):
         is_unpadded = padding.shape[1] >= kv_offset + kv_length and padding.all()
         padding = None if is_unpadded else padding
-    if padding is None:
+    if padding is None and may_skip:
         if allow_is_bidirectional_skip:
             if mask_function is masking_utils.bidirectional_mask_function:
                 return None
@@ -107,6 +132,7 @@ def attention(
     position_bias: Tensor | None = None,
     cu_seq_lens_q: Tensor | None = None,
     cu_seq_lens_k: Tensor | None = None,
+    deterministic: bool = False,
     **others: object,
 ) -> tuple[Tensor, None]:
     """Takes [B, H, length, size], and returns [B, M, H, E]. A mask holds its own window."""
@@ -128,4 +154,5 @@ def attention(
         ids = torch.bucketize(tokens, cu_seq_lens_q, right=True, out_int32=True)
 
     options = scaling, causal, reach, softcap or 0.0, position_bias, attention_mask, ids, s_aux
-    return LAYER(None, mask, q, k, v, *options, dropout, dropout_seed(dropout, q)), None
+    layer = LAYERS[bool(deterministic)]
+    return layer(None, mask, q, k, v, *options, dropout, dropout_seed(dropout, q)), None

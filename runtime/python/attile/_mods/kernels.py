@@ -1,7 +1,7 @@
 """Kernels made of a library function and two traced mods."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.compiler import is_dynamo_compiling
 
@@ -14,9 +14,8 @@ Steps = tuple[Step, ...]
 MOST_KERNELS = 256
 
 
-def kernel_source(
-    function: str, parameters: str, score: Steps, mask: Steps, constant: tuple[bool, ...]
-) -> str:
+def kernel_source(modded: "Modded", score: Steps, mask: Steps, constant: tuple[bool, ...]) -> str:
+    function, parameters, _ = modded
     score_lines, score_captured = function_source("score", score)
     mask_lines, mask_captured = function_source("mask", mask)
     captured = "".join(
@@ -35,9 +34,9 @@ def kernel_source(
 
 
 @lru_cache(MOST_KERNELS)
-def kernel_for(*description: Any) -> Kernel:
-    [kernel] = compile(kernel_source(*description), "<mods>")
-    return kernel
+def kernel_for(modded: "Modded", *mods: Any) -> Kernel:
+    [kernel] = compile(kernel_source(modded, *mods), "<mods>")
+    return kernel.with_options(deterministic=modded.deterministic)
 
 
 class Family:
@@ -65,11 +64,12 @@ class Family:
 family_of = lru_cache(MOST_KERNELS)(Family)
 
 
-class Modded:
+class Modded(NamedTuple):
     """A function of the library's `pytorch`, whose first parameters are `score` and `mask`."""
 
-    def __init__(self, function: str, parameters: str) -> None:
-        self.function, self.parameters = function, parameters
+    function: str
+    parameters: str
+    deterministic: bool = False
 
     def __call__(self, score: Mod | Trace | None, mask: Mod | Trace | None, *arguments: Any) -> Any:
         device = arguments[0].device
@@ -77,8 +77,8 @@ class Modded:
             from attile._dynamo import call_recorded, recorded
 
             mods = recorded(score, "score", device), recorded(mask, "mask", device)
-            return call_recorded(self.function, self.parameters, mods, *arguments)
+            return call_recorded((*self,), mods, *arguments)
         score, mask = trace(score, "score", device), trace(mask, "mask", device)
-        family = family_of(self.function, self.parameters, score.steps, mask.steps)
+        family = family_of(self, score.steps, mask.steps)
         captured = score.captured + mask.captured
         return family.kernel(captured)(*arguments, *captured)
