@@ -11,8 +11,14 @@ from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_conte
 
 import attile
 from attile import scaled_dot_product_attention as sdpa
-from attile.flash_attn import flash_attn_func, flash_attn_qkvpacked_func, flash_attn_varlen_func
+from attile.flash_attn import (
+    flash_attn_func,
+    flash_attn_qkvpacked_func,
+    flash_attn_varlen_func,
+    flash_attn_with_kvcache,
+)
 from attile.flex import flex_attention
+from reference import assert_identical
 from standins import assert_near, causal
 
 pytestmark = pytest.mark.devices("cpu")
@@ -177,6 +183,20 @@ def test_a_store_to_an_argument_keeps_its_order(device):
     for place, expected in ((2, [28, [2, 3], 25]), (3, [25, [1, 4], 22])):
         assert [t.tolist() for t in function(cache, cache.new_zeros(2), place)] == expected
     assert cache.tolist() == [0, 1, 1, 1, 1, 5, 6, 7]
+    assert counter.frame_count == 1
+
+
+def test_a_decoding_step_appends_to_its_cache(device):
+    def step(q, k, v, caches, lengths):
+        return flash_attn_with_kvcache(q, *caches, k, v, cache_seqlens=lengths, causal=True)
+
+    function, counter = compiled(step)
+    actual = [t.detach() for t in leaves(device, 16, batch=3)[1:]]
+    expected = [t.clone() for t in actual]
+    for length in (3, 4):
+        inputs, lengths = leaves(device, 1, batch=3), device.ints([length, 9, 0])
+        assert_identical(function(*inputs, actual, lengths), step(*inputs, expected, lengths))
+        assert_identical(actual, expected)
     assert counter.frame_count == 1
 
 

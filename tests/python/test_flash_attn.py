@@ -181,6 +181,8 @@ def test_each_interface_keeps_its_own_diagonal(device):
     assert seen(sdpa, 2, 5, row=0) == [0]
     assert seen(lambda *x: flash_attn_func(*x, causal=True), 2, 5, row=0) == [0, 1, 2, 3]
     assert seen(lambda *x: flash_attn_func(*x, window_size=(2, 0)), 5, 5, row=4) == [2, 3, 4]
+    window = torch.tensor([1, 0])
+    assert seen(lambda *x: flash_attn_func(*x, window_size=window), 5, 5, row=4) == [3, 4]
 
 
 @pytest.mark.devices("cpu")

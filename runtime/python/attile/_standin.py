@@ -1,5 +1,7 @@
 """What the stand-ins for other libraries' attention have in common."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,12 @@ from attile._kernel import Kernel
 
 def by_determinism(kernel: Kernel) -> dict[bool, Kernel]:
     return {False: kernel, True: kernel.with_options(deterministic=True)}
+
+
+def window_sides(window: Sequence[int] | None) -> tuple[int, int]:
+    """FlashAttention takes any pair of integers, even a tensor."""
+    left, right = (-1, -1) if window is None else window
+    return int(left), int(right)
 
 
 def autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:

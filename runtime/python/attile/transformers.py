@@ -62,7 +62,7 @@ def models_of(configuration: str) -> list[type[PreTrainedModel]]:
     return [it for it in classes if issubclass(it, PreTrainedModel) and it is not PreTrainedModel]
 
 
-@torch.compiler.assume_constant_result
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def follows_sdpa(configuration: str) -> bool:
     """Whether the models of a module of configurations know, with no mask, if they are causal.
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from attile._module import load
-from attile._standin import by_determinism
+from attile._standin import by_determinism, window_sides
 
 CACHED = by_determinism(load("flash_cache").cached)
 
@@ -58,7 +58,7 @@ def flash_attn_with_kvcache(
     """
     table = page_table if block_table is None else block_table
     lengths = cache_seqlens if isinstance(cache_seqlens, Tensor) else None
-    left, right = window_size or (-1, -1)
+    left, right = window_sides(window_size)
     return CACHED[bool(deterministic)](
         *(q, k_cache, v_cache, table, lengths, cu_seqlens_q),
         *(softmax_scale, bool(causal), left, right, attention_chunk, softcap, alibi_slopes, qv),
