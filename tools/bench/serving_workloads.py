@@ -43,7 +43,7 @@ def paginate(caches: Sequence[Tensor], size: int) -> tuple[list[Tensor], Tensor]
     """The caches [B, N, ...] as pages in a random order, and their table."""
     batch, length = caches[0].shape[:2]
     order = torch.randperm(batch * length // size, device=caches[0].device)
-    pages = [cache.unflatten(1, (-1, size)).flatten(0, 1)[order] for cache in caches]
+    pages = [cache.view(-1, size, *cache.shape[2:])[order] for cache in caches]
     return pages, order.argsort().int().view(batch, -1)
 
 
@@ -107,16 +107,16 @@ class Decode:
         caches, table = paginate((k, v), self.page) if self.page else ([k, v], None)
         lengths = torch.tensor(self.lengths, dtype=torch.int32, device=q.device)
         ones = torch.ones(self.batch, self.groups, device=q.device)
-        options = {
+        features: dict[str, dict[str, object]] = {
             "": {},
             "ALiBi": {"slopes": self.per_head(q.device)},
             "soft cap": {"cap": CAP},
             "sinks": {"sinks": self.per_head(q.device)},
             "e4m3 cache": {"k_scale": ones, "v_scale": ones},
-        }[self.feature]
+        }
 
         def bind(copy: Sequence[Tensor]) -> Call:
-            return lambda: kernel(q, *copy, table, lengths, **options)
+            return lambda: kernel(q, *copy, table, lengths, **features[self.feature])
 
         return Entrant(in_turn([*map(bind, self.rotated(caches))]), self.judge(q, k, v))
 
@@ -133,7 +133,9 @@ class Decode:
         def attend(b: int) -> Tensor:
             length = self.lengths[b]
             keys, values = (t[b, :length].double().transpose(0, 1) for t in (k, v))
-            scores = q[b].double().view(self.groups, -1, self.size) @ keys.mT * self.size**-0.5
+            scores: Tensor = (
+                q[b].double().view(self.groups, -1, self.size) @ keys.mT * self.size**-0.5
+            )
             if self.feature == "ALiBi":
                 scores += per_head * torch.arange(1 - length, 1, device=q.device)
             elif self.feature == "soft cap":

@@ -118,7 +118,7 @@ def flash_attn_varlen_func(
     if table is None:
         q, k, v = autocast(q, k, v)
         kernel = RAGGED[bool(deterministic)]
-        arguments = (
+        arguments: tuple[Any, ...] = (
             *(q, k, v, cu_seqlens_q, cu_seqlens_k, seqused_q, seqused_k),
             *(*variant, dropout_p, dropout_seed(dropout_p, q), qv),
         )
