@@ -15,6 +15,7 @@ from typing import NamedTuple
 import torch
 
 import backward
+import chart
 import flex
 import overheads
 import serving_sections as serving
@@ -162,10 +163,13 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--turns", type=int, default=Timer.turns, help="turns per contender")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every figure here")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw 'out' and 'flash2' here")
     parser.add_argument("--dry-run", action="store_true", help="try tiny shapes on the CPU")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"no section {', '.join(unknown)}; there are {', '.join(SECTIONS)}")
+    if arguments.chart and arguments.sections and "out" not in arguments.sections:
+        parser.error("--chart needs the section 'out'")
     if arguments.turns < 1:
         parser.error("--turns must be at least 1")
     if not arguments.dry_run and not torch.cuda.is_available():
@@ -203,6 +207,8 @@ def main() -> int:
         records[name] = {"passed": report.passed, **report.records}
         if arguments.json:
             arguments.json.write_text(json.dumps(records, indent=1) + "\n")
+    if arguments.chart:
+        chart.draw(records, arguments.chart)
     return 0 if passed else 1
 
 
