@@ -42,7 +42,7 @@ std::optional<T> guessMost(mlir::Value value, mlir::Value loaded, auto ofHost, a
   mlir::Value right = map.getInputs().back();
   const std::optional<T> x =
       guessMost<T>(map.getInputs().end()[-2], loaded, ofHost, apply, depth - 1);
-  if (f == Sub && !isHostValue(right))
+  if ((f == Sub || f == FloorDiv) && !isHostValue(right))
     return x;
   const std::optional<T> y = guessMost<T>(right, loaded, ofHost, apply, depth - 1);
   if (x && y)
