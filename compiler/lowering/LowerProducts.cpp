@@ -20,6 +20,9 @@ public:
       address = b.add(address, b.mul(skip, offset(kMmaRows, 0)));
     // The low word holds the address and the step between panels; both count 16 bytes.
     low = b.add(b.rem(b.div(address, 16), 1 << 14), buffer.getPanelBytes() / 16 << 16);
+    // LLVM would otherwise keep every descriptor of a loop's first turn in registers for the
+    // others.
+    low = b.pin(low).front();
   }
 
   /// The part from row or column `along` of the product, and from `depth` of the sum.

@@ -47,6 +47,15 @@ struct Placement {
   Type runType() const { return length > 1 ? VectorType::get(length, element) : element; }
 
   Value pointer(int64_t index) const {
+    // As a step from a pointer, a constant stays in the instruction and takes no register.
+    if (!buffer.getSwizzle()) {
+      int64_t step = 0;
+      for (auto [axis, stored] : llvm::zip_equal(axes, buffer.getAxes()))
+        step = step * stored.getSize() + (axis ? offsetOf(axis, registers.along(axis, index)) : 0);
+      Value first = b.sharedPointer(b.add(address, offsetIn(b, buffer, firsts)));
+      return LLVM::GEPOp::create(b, first.getType(), b.getI8Type(), first,
+                                 ValueRange{b.i32(step * buffer.getElementBytes())});
+    }
     Values positions;
     for (auto [axis, first] : llvm::zip_equal(axes, firsts))
       positions.push_back(axis ? b.add(first, offsetOf(axis, registers.along(axis, index)))
