@@ -11,7 +11,7 @@ using enum attile::tile::Function;
 namespace attile {
 
 /// How many parts a merge reads before it waits for any.
-constexpr int64_t kPartsAtOnce = 16;
+constexpr int64_t kPartsAtOnce = 8;
 
 static Function combinerOf(Accumulation kind) {
   switch (kind) {
@@ -74,8 +74,11 @@ void Partials::allocate(tile::Builder &host, Value parts, ArrayRef<Value> slots,
     for (AxisAttr axis : whole)
       sizes.push_back(host.i64(axis.getSize()));
     const bool isAligned = !whole.empty() && whole.back().getSize() % 16 == 0;
-    auto type = tile::TensorType::get(host.getContext(), std::ssize(sizes), elementOf(result),
-                                      std::ssize(sizes) - 1, isAligned, /*narrow=*/true);
+    // Threads are laid along unit dimensions, and a row's few statistics should not decide that.
+    const bool isSmall = whole.empty() && axesOf(result).size() < 2;
+    const int64_t unit = isSmall ? tile::TensorType::kNoUnitDim : std::ssize(sizes) - 1;
+    auto type = tile::TensorType::get(host.getContext(), std::ssize(sizes), elementOf(result), unit,
+                                      isAligned, /*narrow=*/true);
     tensors.push_back(AllocOp::create(host, type, sizes));
   }
 }

@@ -14,6 +14,7 @@
 #include "dialects/tile/StatisticsOp.h"
 
 #include <mlir/IR/IRMapping.h>
+#include <mlir/Transforms/RegionUtils.h>
 
 using namespace mlir;
 using namespace attile::tile;
@@ -29,6 +30,8 @@ namespace {
 constexpr int64_t kScratchElements = int64_t{1} << 24;
 /// Of a ragged batch, the sequences with more rows than this are never split.
 constexpr int64_t kMostRaggedRows = 128;
+/// What one block of a merge takes: a wide load for each of its threads.
+constexpr int64_t kMergedElements = 512;
 
 /// The ops of a body that need the results of its loops, or that follow the last of them.
 SmallVector<Operation *> endingOf(ArrayRef<ForOp> loops) {
@@ -123,6 +126,7 @@ private:
       if (depth < outer)
         sequences = points;
     }
+    eachSequence = host.max(host.floorDiv(points, sequences), 1);
     int64_t elements = 1;
     for (const Partials &loop : partials)
       elements += loop.elementsPerSlot(own);
@@ -181,12 +185,14 @@ private:
       mostTiles = host.add(mostTiles, host.ceilDiv(clamped(length), size));
     }
     tiles = b.min(b.max(tiles, 0), kNarrowLimit);
-    const Crowd crowd = {points, room, places};
     if (isEven) {
-      most = parts = withoutEmptyParts(host, countEvenParts(host, crowd, tiles), tiles);
+      most = parts =
+          withoutEmptyParts(host, countEvenParts(host, {points, room, places}, tiles), tiles);
       return;
     }
-    most = countUnevenParts(host, crowd, mostTiles, size);
+    // A sequence whose parts fill the GPU keeps no other waiting.
+    Value useful = host.max(host.min(room, host.floorDiv(places, eachSequence)), 1);
+    most = countUnevenParts(host, {points, useful, places}, mostTiles, size);
     parts = withoutEmptyParts(b, countUnevenParts(b, {points, most, places}, tiles, size), tiles);
     for (auto [grid, slot] : llvm::zip_equal(nest, slotSizes))
       if (!hasHostBounds(grid)) {
@@ -203,35 +209,47 @@ private:
     return {first, b.sub(b.positions(grid.getIndex(), grid.getAxisAttr()), grid.getLower())};
   }
 
-  /// Makes each point of a copy of `grid` one row. Gives whether that row exists.
-  Value takeSingleRows(GridOp copy, Value capacity, GridOp merge) {
+  /// How many rows of `grid` one point of the merge takes.
+  AxisAttr mergedAxisOf(GridOp grid) {
+    StringAttr name = grid.getAxisAttr().getName();
+    int64_t elements = 1;
+    for (const Partials &partial : partials)
+      for (Value result : partial.getLoop().getResults())
+        elements =
+            std::max(elements, llvm::product_of(llvm::map_range(withoutAxis(axesOf(result), name),
+                                                                std::mem_fn(&AxisAttr::getSize))));
+    const auto rows = static_cast<int64_t>(llvm::bit_floor<uint64_t>(kMergedElements / elements));
+    return AxisAttr::get(host.getStringAttr(name.getValue() + ".merged"),
+                         std::gcd(grid.getStep(), std::max<int64_t>(rows, 1)));
+  }
+
+  /// Makes the points of `copy` the runs of rows that `capacity` has room for, and `work` a loop
+  /// over one of those. With bounds that the host knows, no block has to search for its rows.
+  void takeFewRows(GridOp copy, AxisAttr axis, Value capacity, scf::IfOp work) {
     StringAttr name = copy.getAxisAttr().getName();
-    auto single = AxisAttr::get(host.getStringAttr(name.getValue() + ".merged"), 1);
-    copy.setAxisAttr(single);
-    retypeTiles(merge, [&](TileType type) {
+    sinkInto(work, makesTile);
+    retypeTiles(work, [&](TileType type) {
       Axes axes(type.getAxes());
-      llvm::replace(axes, findAxis(type, name), single);
+      llvm::replace(axes, findAxis(type, name), axis);
       return typeOver(axes, type.getElementType());
     });
-    merge.walk([&](Operation *op) {
+    work.walk([&](Operation *op) {
       if (combinedAxisOf(op) == name)
-        op->setAttr("axis", single.getName());
+        op->setAttr("axis", axis.getName());
     });
-    tile::Builder b(copy.getLoc(), OpBuilder::atBlockBegin(copy.getBody()));
-    if (hasHostBounds(copy))
-      return b.boolean(true);
-    // With bounds that the host knows, no block has to search for its rows.
-    Value lower = copy.getLower(), upper = copy.getUpper();
-    copy->setOperands({host.i64(0), capacity});
-    SmallVector<PositionsOp> uses;
-    copy.walk([&](PositionsOp op) {
-      if (op.getStart() == copy.getIndex())
-        uses.push_back(op);
-    });
-    Value position = b.add(b.positions(copy.getIndex(), single), lower);
-    for (PositionsOp op : uses)
-      op.replaceAllUsesWith(position);
-    return b.lt(copy.getIndex(), b.sub(upper, lower));
+
+    Operation *first = &work.thenBlock()->front();
+    tile::Builder b(first);
+    Value start = b.add(copy.getLower(), b.mul(copy.getIndex(), axis.getSize()));
+    auto loop = ForOp::create(b, start, b.min(b.add(start, axis.getSize()), copy.getUpper()), axis,
+                              ValueRange());
+    loop.getBody()->getOperations().splice(loop.getBody()->end(), work.thenBlock()->getOperations(),
+                                           first->getIterator(), work.thenYield()->getIterator());
+    b.setInsertionPointToEnd(loop.getBody());
+    YieldOp::create(b, ValueRange());
+    replaceAllUsesInRegionWith(copy.getIndex(), loop.getIndex(), loop.getRegion());
+    copy->setOperands({host.i64(0), host.ceilDiv(capacity, axis.getSize())});
+    copy.removeAxisAttr();
   }
 
   void writeMerge(Value splits) {
@@ -243,32 +261,33 @@ private:
     merge.walk([](GridOp grid) { grid->removeAttr(kWorkAttr); });
 
     tile::Builder b(copyOf(nest.back().getBody()->getTerminator()));
-    Value count = copies.lookupOrDefault(parts), needed = b.lt(1, count);
+    Value count = copies.lookupOrDefault(parts);
+    auto work = scf::IfOp::create(b, b.lt(1, count), /*withElseRegion=*/false);
+    b.setInsertionPointToStart(work.thenBlock());
     SmallVector<Slot> slots;
-    const GridOp *rows = llvm::find_if(nest, [](GridOp grid) { return grid.getAxisAttr(); });
-    for (auto [grid, size] : llvm::zip_equal(nest, slotSizes)) {
-      auto copy = cast<GridOp>(copyOf(grid));
-      if (&grid == rows)
-        needed = b.both(needed, takeSingleRows(copy, size, merge));
-      Slot &slot = slots.emplace_back(slotOf(b, copy));
-      if (&grid == rows)
+    for (GridOp grid : nest) {
+      Slot &slot = slots.emplace_back(slotOf(b, cast<GridOp>(copyOf(grid))));
+      // The parts stored at the start of their tile, which may be larger than the merge's.
+      if (grid.getAxis())
         slot.first = b.mul(b.floorDiv(slot.first, grid.getStep()), grid.getStep());
     }
-    merge.getUpperMutable().assign(host.select(splits, merge.getUpper(), merge.getLower()));
-
-    b.setInsertionPointToStart(scf::IfOp::create(b, needed, /*withElseRegion=*/false).thenBlock());
     for (const Partials &partial : partials) {
       Operation *loop = copyOf(partial.getLoop());
       loop->replaceAllUsesWith(partial.merge(b, count, slots, loop->getResultTypes()));
       loop->erase();
     }
-    Operation *end = b.getBlock()->getTerminator();
     for (Operation *op : ending)
-      copyOf(op)->moveBefore(end);
+      copyOf(op)->moveBefore(work.thenYield());
     merge.walk([&](AssertOp check) {
-      if (!end->getParentOp()->isAncestor(check))
+      if (!work->isAncestor(check))
         check.erase();
     });
+
+    const GridOp *rows = llvm::find_if(nest, [](GridOp grid) { return grid.getAxisAttr(); });
+    if (rows != nest.end())
+      takeFewRows(cast<GridOp>(copyOf(*rows)), mergedAxisOf(*rows), slotSizes[rows - nest.begin()],
+                  work);
+    merge.getUpperMutable().assign(host.select(splits, merge.getUpper(), merge.getLower()));
   }
 
   void writeParts() {
@@ -316,7 +335,7 @@ private:
   Operation *inner = nullptr;
   /// On the host.
   SmallVector<Value> slotSizes;
-  Value points, room, most;
+  Value points, eachSequence, room, most;
   Value parts;
 };
 
