@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+from dataclasses import dataclass
 from functools import reduce
 
 import torch
@@ -59,17 +60,50 @@ def reduction(function, identity):
     return staticmethod(apply)
 
 
+@dataclass
+class Noise:
+    """A random relative error, in gradients and perhaps in values."""
+
+    size: float
+    in_values: bool
+    largest_gradient: float = 0
+
+    def disturb(self, x, size=None):
+        return x * (1 + (self.size if size is None else size) * (2 * torch.rand_like(x) - 1))
+
+    def in_gradient(self, data, size=None):
+        def change(gradient):
+            if gradient.numel():
+                self.largest_gradient = max(self.largest_gradient, float(gradient.abs().max()))
+            return self.disturb(gradient, size)
+
+        return with_gradient(data, change)
+
+
+def extreme(function):
+    """The language leaves open how the gradient of a tie is shared."""
+
+    def apply(self, x, y):
+        def choose(x, y):
+            if self.noise:
+                x, y = (self.noise.in_gradient(it, 4.0 * (x == y)) for it in (x, y))
+            return function(x, y)
+
+        return elementwise(choose)(x, y)
+
+    return apply
+
+
 class Language:
-    """The built-in names. Products and their gradients get a relative `noise`."""
+    """The built-in names. With `noise`, it disturbs whatever a kernel may round."""
 
     def __init__(self, noise, has_softmax):
         self.noise, self.has_softmax = noise, has_softmax
 
     def noisy(self, data):
-        def disturb(x):
-            return x * (1 + self.noise * (2 * torch.rand_like(x) - 1))
-
-        return with_gradient(disturb(data), disturb) if self.noise else data
+        if not self.noise:
+            return data
+        return self.noise.in_gradient(self.noise.disturb(data) if self.noise.in_values else data)
 
     def arange(self, *bounds):
         return Tile(torch.tensor(range(*bounds), dtype=torch.int64), [object()])
@@ -104,8 +138,9 @@ class Language:
         return -(-x // y)
 
     def clamp(self, x, least, most):
-        return elementwise(torch.minimum)(elementwise(torch.maximum)(x, least), most)
+        return elementwise(torch.clamp)(x, least, most)
 
+    minimum, maximum = extreme(torch.minimum), extreme(torch.maximum)
     sum = reduction(torch.sum, 0)
     max, min = reduction(torch.amax, -torch.inf), reduction(torch.amin, torch.inf)
     any, all = reduction(torch.any, 0), reduction(torch.all, 1)
@@ -122,7 +157,8 @@ class Language:
 
     def online_softmax(self, s, over):
         lse = reduction(torch.logsumexp, -torch.inf)(elementwise(lambda x: x)(s), over)
-        shift = Tile(lse.data.nan_to_num(neginf=0), lse.axes)
+        shift = lse.data.nan_to_num(neginf=0)
+        shift = Tile(self.noise.in_gradient(shift) if self.noise else shift, lse.axes)
         return elementwise(torch.exp)(s - shift), lse
 
     def uniform(self, *arguments):
@@ -131,11 +167,11 @@ class Language:
         return Tile(draw(*(x.flatten() for x in data)).view(data[0].shape), axes)
 
 
-def run(source, arguments, noise=0):
+def run(source, arguments, noise=None):
     """The results of the kernel `fuzzed`. Tensors come as a `Memory`."""
     language = Language(noise, "online_softmax" in source)
     names = {name: getattr(language, name) for name in vars(Language) if name[0] != "_"}
-    names |= {name: elementwise(getattr(torch, name)) for name in ("abs", "minimum", "maximum")}
+    names |= {"abs": elementwise(torch.abs)}
     for name in "exp", "floor", "logaddexp", "sigmoid", "tanh":
         names[name] = elementwise(getattr(torch, name), floats=True)
     names |= DTYPES | {"Tile": Tile, "inf": Tile(torch.inf), "kernel": lambda function: function}

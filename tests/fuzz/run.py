@@ -16,9 +16,20 @@ from case import DoesNotFit
 from choices import Choices, shrink
 from generators import generate
 
+import backward
+
 # The CPU-seconds after which a case counts as a hang.
 PATIENCE = 20
 PASSED, UNFIT = "passed", "had a schedule that does not fit"
+NO_GRADIENT = "passed, with no gradient to check"
+GOOD = (PASSED, UNFIT, NO_GRADIENT)
+
+
+def check(case, routes):
+    if forward := [it for it in routes if it not in backward.ROUTES]:
+        case.check(*forward)
+    if derived := [it for it in routes if it in backward.ROUTES]:
+        backward.check(case, *derived)
 
 
 def serve(connection):
@@ -26,8 +37,10 @@ def serve(connection):
     for case, routes in iter(connection.recv, None):
         signal.setitimer(signal.ITIMER_PROF, PATIENCE)
         try:
-            case.check(*routes)
+            check(case, routes)
             connection.send(PASSED)
+        except backward.HasNoGradient:
+            connection.send(NO_GRADIENT)
         except DoesNotFit:
             connection.send(UNFIT)
         except Exception as error:
@@ -52,7 +65,7 @@ class Worker:
         except EOFError:
             self.process.join()
             outcome = f"died of {signal.strsignal(-self.process.exitcode)}"
-        if outcome not in (PASSED, UNFIT):
+        if outcome not in GOOD:
             self.stop()
         return outcome
 
@@ -82,12 +95,14 @@ def reproducer(seed, fault, worker, seconds):
         return True
 
     shrink(choices.made, still_fails)
-    return f"{fault}\n\nfrom case import Case, Tensor\n\n{smallest}.check(*{worker.routes})\n"
+    imports = "from case import Case, Tensor\nfrom run import check"
+    return f"{fault}\n\n{imports}\n\ncase = {smallest}\ncheck(case, {worker.routes})\n"
 
 
 def parse_options():
     parser = argparse.ArgumentParser("./dev fuzz", description=__doc__)
-    routes = ["model", "fused", "emulator"] + ["cuda"] * (torch.cuda.device_count() > 0)
+    routes = ["model", "fused", "emulator", "cuda", *backward.ROUTES]
+    routes = [it for it in routes if "cuda" not in it or torch.cuda.device_count() > 0]
     parser.add_argument("--seeds", type=int, nargs="+", help="run only these")
     parser.add_argument("--first", type=int, default=int(time.time()), help="the first seed")
     parser.add_argument("--seconds", type=float, default=60, help="time for starting cases")
@@ -106,7 +121,7 @@ def main():
     def work(worker):
         while time.monotonic() < deadline and (seed := next(seeds, None)) is not None:
             outcomes[seed] = worker.check(generate(seed))
-            if outcomes[seed] not in (PASSED, UNFIT):
+            if outcomes[seed] not in GOOD:
                 print(f"Seed {seed}: {outcomes[seed]}", flush=True)
 
     workers = [Worker(options.routes) for _ in range(options.jobs)]
@@ -115,7 +130,7 @@ def main():
 
     faults = defaultdict(list)
     for seed, outcome in sorted(outcomes.items()):
-        if outcome not in (PASSED, UNFIT):
+        if outcome not in GOOD:
             faults[kind_of(outcome)].append(seed)
     for alike in faults.values():
         seed = min(alike, key=lambda it: len(str(generate(it))))
@@ -124,7 +139,7 @@ def main():
             print(reproducer(seed, outcomes[seed], workers[0], options.shrink), flush=True)
     for worker in workers:
         worker.stop()
-    counts = Counter(it if it in (PASSED, UNFIT) else "failed" for it in outcomes.values())
+    counts = Counter(it if it in GOOD else "failed" for it in outcomes.values())
     print(f"Seeds {min(outcomes)} to {max(outcomes)}:", end=" ")
     print(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
     return bool(faults)
