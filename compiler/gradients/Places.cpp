@@ -12,6 +12,9 @@ using namespace attile::tile;
 namespace attile::gradients {
 namespace {
 
+/// So many elements of 16 bits or more take a multiple of 16 bytes.
+constexpr int64_t kAlignedElements = 8;
+
 /// An access whose subscripts tell the points of a nest apart, even if its bounds are loaded.
 struct Anchor {
   Operation *op;
@@ -100,7 +103,12 @@ std::optional<Place> findPlace(Value value, tile::Builder &b, Draft &draft) {
     place.shape.push_back(draft.host().i64(axis.getSize()));
     place.subscripts.push_back(b.positions(b.i64(0), axis));
   }
-  return withTilesLast(place);
+  place = withTilesLast(place);
+  // Every row is then aligned, whatever the lengths.
+  if (whole.empty() && !axesOf(value).empty())
+    place.shape.back() = draft.host().mul(
+        draft.host().ceilDiv(place.shape.back(), kAlignedElements), kAlignedElements);
+  return place;
 }
 
 bool isPrivate(Operation *access, ArrayRef<Value> rowSubscripts) {

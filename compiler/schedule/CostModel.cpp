@@ -20,6 +20,8 @@ constexpr double kSendCycles = 0.14, kStoreCycles = 0.45;
 constexpr int64_t kSparseExtent = 2048;
 /// Addresses, counters and the state of rows.
 constexpr int64_t kSpareRegisters = 26;
+/// A mask of more ops than this, as that of dropout, is kept rather than computed again.
+constexpr int64_t kMostRepeatedOps = 10;
 /// Barriers and messages.
 constexpr int64_t kSmallBytes = 512;
 
@@ -54,7 +56,7 @@ static int64_t countMaskTests(ForOp loop) {
   });
 }
 
-/// How many tiles like its result are computed before `product`, from another product, and used
+/// How many tiles like its result are computed before `product`, at some cost, and used
 /// after it. A backward pass keeps the weights so, and whatever their derivatives need.
 static int64_t countTilesKeptAcross(MmaOp product) {
   Block *body = product->getBlock();
@@ -62,10 +64,15 @@ static int64_t countTilesKeptAcross(MmaOp product) {
     return product->isBeforeInBlock(body->findAncestorOpInBlock(*user));
   };
   auto isInBody = [&](Operation *op) { return op->getBlock() == body; };
+  auto isAlike = [&](Operation *op) {
+    return isa<MapOp, MmaOp>(op) && axesOf(op->getResult(0)) == axesOf(product.getType());
+  };
   return llvm::count_if(body->getOperations(), [&](Operation &op) {
-    return isa<MapOp, MmaOp>(op) && op.isBeforeInBlock(product) &&
-           op.getResult(0).getType() == product.getType() && llvm::any_of(op.getUsers(), isLater) &&
-           llvm::any_of(sliceOf(op.getResult(0), isInBody), llvm::IsaPred<MmaOp>);
+    if (!isAlike(&op) || !op.isBeforeInBlock(product) || llvm::none_of(op.getUsers(), isLater))
+      return false;
+    const SetVector<Operation *> slice = sliceOf(op.getResult(0), isInBody);
+    return llvm::any_of(slice, llvm::IsaPred<MmaOp>) ||
+           llvm::count_if(slice, isAlike) > kMostRepeatedOps;
   });
 }
 

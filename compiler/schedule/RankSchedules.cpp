@@ -75,7 +75,13 @@ public:
   /// With no values, the order is that for long inputs.
   std::vector<GridSchedule> rank(HostValues *values) const {
     std::vector<GridSchedule> ranked = ordered(favourites, values);
-    llvm::append_range(ranked, ordered(fallbacks, values));
+    // After a setback, a narrower tile usually beats another number of warpgroups.
+    ranked.resize(std::min<size_t>(ranked.size(), 1));
+    std::vector<const Priced *> others = favourites;
+    llvm::append_range(others, fallbacks);
+    for (const GridSchedule &schedule : ordered(std::move(others), values))
+      if (schedule != ranked.front())
+        ranked.push_back(schedule);
     if (values)
       fitToShape(ranked, *values);
     if (plainest && !llvm::is_contained(ranked, *plainest))

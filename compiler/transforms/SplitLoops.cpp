@@ -375,6 +375,11 @@ bool canSplit(GridOp top) {
   for (ForOp loop : loops) {
     if (loop.getAxis().isSized() || !classifyLoop(loop).isReduction())
       return false;
+    // A sum across rows belongs to one tile of them, and the merge has tiles of its own.
+    if (rows != nest.end() && llvm::any_of(loop.getResults(), [&](Value result) {
+          return !llvm::is_contained(axesOf(result), GridOp(*rows).getAxisAttr());
+        }))
+      return false;
     bounds.append({loop.getLower(), loop.getUpper()});
   }
   // Parts are counted before any tile exists.

@@ -5,6 +5,8 @@ from case import DoesNotFit
 from choices import Choices, shrink
 from generators import generate
 
+import backward
+
 
 @pytest.mark.parametrize("seed", range(90))
 def test_generated_kernel(device, seed):
@@ -27,3 +29,12 @@ def test_shrinking_keeps_what_fails_and_drops_the_rest(seed):
     assert smaller.schedule == case.schedule
     assert len(smaller.source) < len(case.source)
     smaller.check()
+
+
+@pytest.mark.parametrize("seed", [*range(16), 55, 367])
+@pytest.mark.devices("cpu", "emulator")
+def test_gradients_of_a_generated_kernel(device, seed):
+    try:
+        backward.check(generate(seed), f"grad-{device.name}")
+    except (DoesNotFit, backward.HasNoGradient):
+        pytest.skip("there is no gradient to check")
