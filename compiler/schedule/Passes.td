@@ -39,8 +39,9 @@ def BankSums : SchedulePass<"bank-sums"> {
 def RouteProducts : SchedulePass<"route-products"> {
   let summary = "Moves products to the tensor cores, and picks each operand's way there";
   let description = [{
-    A box of a tensor, or with `assist` its gathered rows or pages, streams through a ring; a left operand may stay in registers; anything else
-    is staged. A box that a loop loads beside an accumulator, such as a bias, streams too.
+    A box of a tensor streams through a ring, as do gathered rows and pages with `assist`; a left
+    operand may stay in registers; anything else is staged. A box that a loop loads beside an
+    accumulator, such as a bias, streams too.
     Accumulators that are stored or added as a box go out through the copy engine.
   }];
 }

@@ -73,6 +73,38 @@ TEST_F(BulkLoad, NeverWaitedFor) {
                failsWith(Status::LaunchFailed, "exit with the bulk load"));
 }
 
+/// Lane l copies the first l % 17 bytes of a chunk of `data`, and stores the result in its place.
+constexpr const char *kChunks = R"(
+  setp.eq.u32 %p0, %tx, 0;
+  @%p0 mbarrier.init.shared::cta.b64 [%smem+2048], 1;
+  bar.warp.sync -1;
+  mad.lo.s32 %r0, %tx, 16, %smem; mad.wide.u32 %d0, %tx, 16, %data; rem.u32 %r1, %tx, 17;
+  cp.async.cg.shared.global [%r0], [%d0], 16, %r1;
+  cp.async.mbarrier.arrive.shared.b64 [%smem+2048];
+  @%p0 mbarrier.arrive.shared::cta.b64 _, [%smem+2048];
+  mbarrier.try_wait.parity.shared::cta.b64 %p1, [%smem+2048], 0;
+  ld.shared.v4.b32 {%r2, %r3, %r4, %r5}, [%r0];
+  st.global.v4.b32 [%d0], {%r2, %r3, %r4, %r5};
+)";
+
+class ChunkCopy : public Emulator {
+protected:
+  ChunkCopy() { data = share(bytes); }
+
+  std::vector<uint8_t> bytes = std::vector<uint8_t>(32 * 16, 7);
+};
+
+TEST_F(ChunkCopy, FillsTheRestWithZeros) {
+  expectAlways(kChunks, 32, succeeds());
+  for (size_t byte = 0; byte < bytes.size(); ++byte)
+    ASSERT_EQ(bytes[byte], byte % 16 < byte / 16 % 17 ? 7 : 0) << byte;
+}
+
+TEST_F(ChunkCopy, ReadBeforeItsWait) {
+  expectAlways(edit(kChunks, "mbarrier.try_wait", "ld.shared.b32 %r2, [%r0]; mbarrier.try_wait"), 32,
+               failsWith(Status::LaunchFailed, "this read may overtake"));
+}
+
 class BulkStore : public Emulator {
 protected:
   BulkStore() { maps[0] = matrixMap(matrix, 16, 32, 8, 16); }
