@@ -7,7 +7,8 @@ Python_add_library(attile_python MODULE ${sources})
 set_target_properties(attile_python PROPERTIES
   OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN
   CXX_VISIBILITY_PRESET hidden)
-target_compile_definitions(attile_python PRIVATE Py_LIMITED_API=0x030B0000)
+target_compile_definitions(attile_python PRIVATE Py_LIMITED_API=0x030B0000
+  ATTILE_VERSION="${PROJECT_VERSION}")
 target_include_directories(attile_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(attile_python PRIVATE attile)
 

@@ -5,7 +5,9 @@ from functools import partial
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.autograd import forward_ad
 from torch.nn.attention.flex_attention import create_block_mask
+from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 
@@ -108,6 +110,12 @@ CALLS = {
     "ragged": ragged,
     "sdpa": lambda q, k, v, table: sdpa(
         *heads_first(q, k, v), table[:, :1, None] * k[0, :, 0, 0], scale=0.3, enable_gqa=True
+    ),
+    "ranks": lambda q, k, v, table: (
+        sdpa(
+            q[0].transpose(0, 1), k[0, :, :1].transpose(0, 1), v[0].transpose(0, 1), enable_gqa=True
+        )
+        * table.sum()
     ),
     "flex": modded,
 }
@@ -244,6 +252,23 @@ def test_a_graph_never_drops_a_gradient(device):
         operator(key, form, [q, k, v], *numbers)[0].sum().backward()
     with pytest.raises(attile.Error, match="made by another process"):
         operator("other", form, [q, k, v], *numbers)
+
+
+def test_tensors_with_no_memory_go_through_the_operator(device):
+    q, k, v = leaves(device, 20)
+    assert flash_attn_func(*(t.to("meta") for t in (q, k, v))).shape == q.shape
+    pair = flash_attn_func(TwoTensor(q.detach(), -q.detach()), k.detach(), v.detach())
+    assert_identical((pair.a, pair.b), (flash_attn_func(q, k, v), flash_attn_func(-q, k, v)))
+
+
+def test_transforms_that_would_miss_a_kernel_are_errors(device):
+    q, k, v = (t.detach() for t in leaves(device, 20))
+    with pytest.raises(attile.Error, match="trace cannot record"):
+        torch.jit.trace(lambda *qkv: attile.kernels.attention.full(*qkv), (q, k, v))
+    with forward_ad.dual_level(), pytest.raises(attile.Error, match="no forward-mode derivative"):
+        flash_attn_func(forward_ad.make_dual(q, q), k, v)
+    with pytest.raises(attile.Error, match="cannot transform"):
+        torch.vmap(flash_attn_func)(q[None], k[None], v[None])
 
 
 dropped = partial(flash_attn_func, dropout_p=0.3, causal=True)

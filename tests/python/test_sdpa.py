@@ -122,6 +122,21 @@ def test_autocast(device):
     assert_identical(out, ours(q.bfloat16(), k.bfloat16(), v.bfloat16()))
 
 
+@pytest.mark.devices("cpu")
+def test_jagged_tensors(device):
+    offsets = torch.tensor([0, 3, 10])
+
+    def jagged(*rows):
+        nested = (torch.nested.nested_tensor_from_jagged(t, offsets).transpose(1, 2) for t in rows)
+        return ours(*nested, is_causal=True).transpose(1, 2).values()
+
+    def apart(*rows):
+        parts = zip(*(t.transpose(0, 1).split([3, 7], 1) for t in rows), strict=True)
+        return torch.cat([theirs(*part, is_causal=True) for part in parts], 1).transpose(0, 1)
+
+    assert_matches(jagged, apart, *torch.randn(3, 10, 2, 16))
+
+
 def test_bad_arguments_are_errors():
     q, k = torch.zeros(1, 4, 3, 8), torch.zeros(1, 2, 5, 8)
     with pytest.raises(RuntimeError, match="broadcast"):

@@ -8,7 +8,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 import torch
+from torch._C import _is_tracing as is_jit_tracing
 from torch._C import _len_torch_dispatch_stack as count_dispatch_modes
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from attile import _autograd, _native
@@ -127,15 +129,15 @@ class Kernel(_native.Kernel):
         KERNELS[self._key] = self
 
     def __call__(self, /, *args: object, **kwargs: object) -> Any:
-        # These modules import PyTorch's compiler, which takes longer than all else.
         if is_dynamo_compiling():
+            # This imports PyTorch's compiler, which `import attile` must not wait for.
             from attile._dynamo import call_kernel
 
             return call_kernel(self._key, args, kwargs)
+        if is_jit_tracing() or forward_ad._current_level >= 0:
+            self._refuse_unseen(*args, *kwargs.values())
         if count_dispatch_modes():
-            from attile._operators import dispatch
-
-            return dispatch(self, args, kwargs)
+            return self._dispatch(args, kwargs)
         return self._call(*args, **kwargs)
 
     def with_options(
@@ -232,8 +234,21 @@ class Kernel(_native.Kernel):
             self._describe(*[None] * len(args), **dict.fromkeys(kwargs))
         return arguments
 
-    def _record(self, args: tuple[object, ...], kwargs: dict[str, object] | None) -> Any:
-        return _autograd.record(self, self._bind(args, kwargs or {}))
+    def _record(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+        return _autograd.record(self, self._bind(args, kwargs))
+
+    def _dispatch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
+        from attile._operators import dispatch
+
+        return dispatch(self, self._bind(args, kwargs))
+
+    def _refuse_unseen(self, *values: object) -> None:
+        """These parts of PyTorch would take a kernel's results for constants."""
+        if is_jit_tracing():
+            raise _native.Error(f"torch.jit.trace cannot record {self.__name__}; use torch.export")
+        tensors = (it for it in values if isinstance(it, torch.Tensor))
+        if any(forward_ad.unpack_dual(it).tangent is not None for it in tensors):
+            raise _native.Error(f"{self.__name__} has no forward-mode derivative; use backward()")
 
     def _load(self) -> "_native.Handle":
         return self._origin.load()

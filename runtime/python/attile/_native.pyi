@@ -8,6 +8,8 @@ Entry = tuple[str, str, Handle]
 Trial = tuple[str, float, str]
 Output = tuple[torch.dtype, tuple[str, ...], str, int, bool]
 
+__version__: str
+
 class Error(RuntimeError): ...
 
 class Kernel:

@@ -122,9 +122,10 @@ def unsorted(key: str, form: str, *lists: Sequence[object]) -> tuple[Kernel, Arg
     return kernel, {name: next(kinds[it]) if it in kinds else CONSTANTS[it] for name, it in pairs}
 
 
-def dispatch(kernel: Kernel, args: tuple[object, ...], kwargs: Arguments) -> Any:
+def dispatch(kernel: Kernel, arguments: Arguments) -> Any:
     """Calls `kernel` by way of an operator."""
-    arguments = kernel._bind(args, kwargs)
+    if torch._C._are_functorch_transforms_active():
+        raise Error(f"torch.func cannot transform {kernel.__name__}; use a batch, or backward()")
     for name, value in arguments.items():
         if isinstance(value, (SymFloat, torch.SymBool)):
             arguments[name] = float(value) if isinstance(value, SymFloat) else bool(value)

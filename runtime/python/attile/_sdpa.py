@@ -1,6 +1,7 @@
 """PyTorch's `scaled_dot_product_attention`."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from attile._module import load
 from attile._native import Error
 from attile._standin import autocast, dropout_seed, is_heads_first
 
-sdpa = load("pytorch").sdpa
+sdpa, ragged = load("pytorch").sdpa, load("flash").ragged
 
 
 def scaled_dot_product_attention(
@@ -28,8 +29,11 @@ def scaled_dot_product_attention(
     The arguments mean what they do in `torch.nn.functional.scaled_dot_product_attention`.
     """
     q, k, v = autocast(query, key, value)
+    scale = scale if scale is None else float(scale)
+    if q.is_nested:
+        return attend_jagged(q, k, v, attn_mask, dropout_p, is_causal, scale)
     shift = 0 if is_causal else None
-    if attn_mask is not None and hasattr(attn_mask, "variant"):
+    if type(attn_mask).__name__ == "CausalBias":
         shift, attn_mask = shift_of(attn_mask, q, k), None
     options = shift, scale, dropout_p, dropout_seed(dropout_p, q)
 
@@ -55,12 +59,30 @@ def attend(q: Tensor, k: Tensor, v: Tensor, *options: object) -> Tensor:
     return out if heads_first else out.transpose(1, 2)
 
 
-def shift_of(bias: Tensor, q: Tensor, k: Tensor) -> int:
+def attend_jagged(
+    q: Any, k: Any, v: Any, mask: Tensor | None, rate: float, causal: bool, scale: float | None
+) -> Tensor:
+    """For nested tensors [B, H, length, size], whose sequences lie end to end."""
+    if mask is not None or any(
+        t.layout != torch.jagged or t.lengths() is not None for t in (q, k, v)
+    ):
+        raise Error("nested tensors must all be jagged, with no gaps, and take no attn_mask")
+    if causal and q.shape[2] != k.shape[2]:
+        raise Error("with is_causal, nested queries and keys must have the same offsets")
+    rows = (t.transpose(1, 2).values() for t in (q, k, v))
+    seed = dropout_seed(rate, q)
+    out = ragged(
+        *rows, q.offsets(), k.offsets(), scale=scale, causal=bool(causal), rate=rate, seed=seed
+    )
+    return torch.nested.nested_tensor_from_jagged(out, q.offsets()).transpose(1, 2)
+
+
+def shift_of(bias: Any, q: Tensor, k: Tensor) -> int:
     """The diagonal of a `CausalBias`, whose module takes too long to import for an isinstance."""
     lengths = q.shape[-2], k.shape[-2]
-    if (made_for := (vars(bias)["seq_len_q"], vars(bias)["seq_len_kv"])) != lengths:
+    if (made_for := (bias.seq_len_q, bias.seq_len_kv)) != lengths:
         raise Error(f"attn_mask was made for the lengths {made_for}, but they are {lengths}")
-    return lengths[1] - lengths[0] if vars(bias)["variant"].name == "LOWER_RIGHT" else 0
+    return lengths[1] - lengths[0] if bias.variant.name == "LOWER_RIGHT" else 0
 
 
 def with_four_dimensions(
@@ -70,7 +92,8 @@ def with_four_dimensions(
     if min(q.ndim, k.ndim, v.ndim) < (3 if enable_gqa else 2):
         raise Error("query, key and value need at least 2 dimensions, or 3 with enable_gqa")
     if enable_gqa:
-        groups = math.lcm(k.shape[-3], v.shape[-3])
+        fewer, groups = min(k.shape[-3], v.shape[-3]), max(k.shape[-3], v.shape[-3])
+        groups = q.shape[-3] if groups % fewer else groups
         k, v = (
             t if t.shape[-3] in (1, groups) else t.repeat_interleave(groups // t.shape[-3], -3)
             for t in (k, v)

@@ -22,6 +22,8 @@ FLEX = Modded(
     "full_kv_num_blocks, full_kv_indices, with_lse, only_greatest",
 )
 NO_BLOCKS = (None,) * 6
+ENDLESS_BLOCK = 2**30
+"""PyTorch's size for a block that covers any lengths."""
 
 
 def flex_attention(
@@ -82,7 +84,7 @@ def flex_attention(
 
 def blocks_of(mask: BlockMask, queries: int, keys: int) -> tuple[object, ...]:
     """A block mask's sizes and lists. Its `mask_mod` alone may keep more, or less, than they do."""
-    if tuple(mask.seq_lengths) != (queries, keys):
+    if tuple(mask.seq_lengths) != (queries, keys) and min(mask.BLOCK_SIZE) < ENDLESS_BLOCK:
         raise Error(
             f"block_mask was made for the lengths {mask.seq_lengths}, but they are {queries, keys}"
         )

@@ -59,9 +59,14 @@ DLTensor Arguments::convertTensor(PyObject *tensor, std::string_view name) {
   anyNeedsGradient = anyNeedsGradient || torch.needsGradient(tensor);
   if (torch.isNegated(tensor))
     throw Error(describe(name) + " is a lazily negated view; pass its resolve_neg()");
-  const DLTensor view = torch.viewOf(tensor);
-  device = view.device;
-  return view;
+  const std::optional<DLTensor> view = torch.viewOf(tensor);
+  if (!view) {
+    anyIsOpaque = true;
+    // Only a call has a way round. All else refuses this view for its missing data.
+    return {.device = device, .dtype = *typeNamed("f32")};
+  }
+  device = view->device;
+  return *view;
 }
 
 DLTensor Arguments::convertLayout(PyObject *layout, std::string_view name) {

@@ -17,6 +17,8 @@ public:
   Inputs inputs() const { return {positional, named}; }
   /// Whether autograd would record the call.
   bool needsGradient() const { return anyNeedsGradient; }
+  /// Whether a tensor has no memory that DLPack can reach, as a meta tensor or a wrapper has none.
+  bool isOpaque() const { return anyIsOpaque; }
   /// PyTorch's current stream on the tensors' device.
   Stream stream() const;
   /// A tuple, a tensor or None, as the kernel's source returned.
@@ -36,7 +38,7 @@ private:
   std::vector<Input> positional;
   std::vector<NamedInput> named;
   DLDevice device = kCpu;
-  bool anyNeedsGradient = false;
+  bool anyNeedsGradient = false, anyIsOpaque = false;
 };
 
 } // namespace attile::python

@@ -104,8 +104,9 @@ PyObject *call(PyObject *self, PyObject *tuple, PyObject *keywords) {
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
     const Arguments arguments(kernel, tuple, keywords);
-    if (arguments.needsGradient())
-      return own(PyObject_CallMethod(self, "_record", "OO", tuple, keywords ? keywords : Py_None));
+    if (arguments.isOpaque() || arguments.needsGradient())
+      return own(PyObject_CallMethod(self, arguments.isOpaque() ? "_dispatch" : "_record", "OO",
+                                     tuple, keywords ? keywords : own(PyDict_New()).get()));
     const CallOptions options = optionsOf(self, arguments);
     bool isTuple = false;
     auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });

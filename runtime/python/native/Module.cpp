@@ -72,6 +72,7 @@ Reference makeModule() {
                   .release();
   Torch::get();
   Reference module = own(PyModule_Create(&definition));
+  check(PyModule_AddStringConstant(module.get(), "__version__", ATTILE_VERSION));
   check(PyModule_AddObjectRef(module.get(), "Error", errorType));
   check(PyModule_AddObjectRef(module.get(), "Kernel", makeKernelType().get()));
   return module;

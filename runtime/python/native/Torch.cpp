@@ -52,9 +52,14 @@ bool Torch::isTensor(PyObject *object) const {
   return PyObject_TypeCheck(object, reinterpret_cast<PyTypeObject *>(tensorType.get()));
 }
 
-DLTensor Torch::viewOf(PyObject *tensor) const {
+std::optional<DLTensor> Torch::viewOf(PyObject *tensor) const {
   DLTensor view;
-  check(exchange->dltensor_from_py_object_no_sync(tensor, &view));
+  if (exchange->dltensor_from_py_object_no_sync(tensor, &view) < 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  if (!view.data && std::count(view.shape, view.shape + view.ndim, 0) == 0)
+    return std::nullopt;
   return view;
 }
 
@@ -113,9 +118,11 @@ Tensor Torch::OwnStorage::allocate(const DLTensor &prototype, Stream) {
       own(Py_BuildValue("{sOsO}", "dtype", torch.dtypeOf(prototype.dtype), "device", device.get()));
   Reference tensor =
       own(PyObject_Call(torch.empty.get(), own(PyTuple_Pack(1, shape.get())).get(), options.get()));
-  const DLTensor view = torch.viewOf(tensor.get());
+  const std::optional<DLTensor> view = torch.viewOf(tensor.get());
+  if (!view)
+    throw Error("torch.empty gave a tensor with no memory");
   return Tensor(new DLManagedTensorVersioned{
-      .manager_ctx = tensor.release(), .deleter = dropObject, .dl_tensor = view});
+      .manager_ctx = tensor.release(), .deleter = dropObject, .dl_tensor = *view});
 }
 
 Reference Torch::wrap(Tensor tensor) const {

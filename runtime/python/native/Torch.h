@@ -27,8 +27,8 @@ public:
   static Torch &get();
 
   bool isTensor(PyObject *object) const;
-  /// Borrows from `tensor`.
-  DLTensor viewOf(PyObject *tensor) const;
+  /// Borrows from `tensor`. Empty if its elements are not in plain memory.
+  std::optional<DLTensor> viewOf(PyObject *tensor) const;
   /// Whether the tensor's values are the negatives of those in its memory.
   bool isNegated(PyObject *tensor) const;
   /// Whether autograd would record an operation on `tensor`.
