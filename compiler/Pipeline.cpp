@@ -47,6 +47,7 @@ void addFusePasses(OpPassManager &passes, const Schedule &schedule) {
   kernel.addPass(createApplySchedule({schedule.str()}));
   // Skip before fusing, which hides the softmax whose mask it looks for.
   kernel.addPass(createSkipTiles());
+  kernel.addPass(createReadBlocksOnce());
   // Split after skipping, so that the parts share only the kept tiles.
   kernel.addPass(createSplitLoops());
   kernel.addPass(createCheapenScores());

@@ -1,5 +1,6 @@
 #include "compiler/schedule/CostModel.h"
 
+#include "compiler/analysis/BlockTables.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/Feeds.h"
 #include "dialects/tile/Scalar.h"
@@ -108,7 +109,14 @@ void CostModel::addSideValue(Operation *op) {
   const bool mixesAxes = llvm::any_of(op->getOperandTypes(), [](Type it) {
     return isIndex(elementOf(it)) && axesOf(it).size() == 2;
   });
-  if (load && !mixesAxes && axes.isSideTile(load)) {
+  if (const auto blocks = load ? blockSubscriptsOf(load) : SmallVector<BlockSubscript>();
+      !blocks.empty()) {
+    // If tiles straddle the blocks both ways, each element has an entry of its own.
+    if (llvm::none_of(blocks, [&](BlockSubscript it) {
+          return it.isSameThroughout(sizeOf(it.positions.getAxis().getName()));
+        }))
+      steps[loop].opening += elementsOf(type) / threads;
+  } else if (load && !mixesAxes && axes.isSideTile(load)) {
     shared += isFetchable(load) ? schedule.stages * bytesOf(type) : 0;
     steps[loop].opening += bytesOf(type) / 8 / threads;
   } else if (dependsOn(op->getResult(0), loop) &&

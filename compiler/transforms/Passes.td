@@ -105,6 +105,13 @@ def HoistInvariants : Pass<"hoist-invariants", "::mlir::func::FuncOp"> {
   let description = [{ Scalars also leave grids: all of them, if the host can compute them. }];
 }
 
+def ReadBlocksOnce : Pass<"read-blocks-once", "::mlir::func::FuncOp"> {
+  let summary = "Reads a table of blocks once for a tile that lies within one block";
+  let description = [{
+    In `keep[i // 128, j // 128]`, a subscript becomes a scalar if its tiles divide the blocks.
+  }];
+}
+
 def CheapenScores : Pass<"cheapen-scores", "::mlir::func::FuncOp"> {
   let summary = "Spends fewer instructions on each score of a softmax, changing only its rounding";
   let description = [{

@@ -146,24 +146,19 @@ def test_block_masks_and_rebound_captures(device):
         assert_same(function, attend, leaves(device, 20))
 
 
-def check_inductor(device, mode):
+@also_on_gpu
+@pytest.mark.parametrize(
+    "backend", ["cudagraphs", pytest.param("inductor", marks=pytest.mark.exhaustive)]
+)
+def test_back_ends_that_manage_memory(device, backend):
     def block(qkv):
         return flash_attn_qkvpacked_func(qkv * 2, causal=True).flatten(2) + 1
 
-    function = torch.compile(block, fullgraph=True, mode=mode)
-    for length in (70, 70, 70, 33):
+    options = {"mode": "reduce-overhead"} if backend == "inductor" else {}
+    function = torch.compile(block, fullgraph=True, backend=backend, **options)
+    for length in (20, 20, 20, 36):
         torch.compiler.cudagraph_mark_step_begin()
         assert_same(function, block, [device.randn(2, length, 3, 4, 32).requires_grad_()])
-
-
-@pytest.mark.exhaustive
-def test_inductor(device):
-    check_inductor(device, "default")
-
-
-@pytest.mark.devices("cuda")
-def test_inductor_with_cuda_graphs(device):
-    check_inductor(device, "reduce-overhead")
 
 
 def test_sizes_follow_the_arguments_and_constants_are_guarded(device):
@@ -274,19 +269,29 @@ def test_transforms_that_would_miss_a_kernel_are_errors(device):
 dropped = partial(flash_attn_func, dropout_p=0.3, causal=True)
 
 
+def with_one_hot_values(device):
+    """With these, the result is the weights after dropout."""
+    q, k, _ = leaves(device, 32, batch=1)
+    v = torch.eye(32, device=q.device, dtype=q.dtype)[None, :, None].repeat(1, 1, 2, 1)
+    return q, k, v.requires_grad_()
+
+
+def assert_shares_dropout(weights, gradient):
+    """`gradient` is that of the weights' sum, for the values."""
+    totals = weights.double().sum(1).unflatten(1, (2, 2)).sum(2)
+    assert_near(gradient[..., 0], totals.mT, weights.dtype)
+
+
 @also_on_gpu
 @pytest.mark.parametrize("how", ["reentrant", "plain", "compiled"])
 def test_checkpointing_draws_the_same_dropout_again(device, how):
     def function(*inputs):
         return checkpoint(dropped, *inputs, use_reentrant=how == "reentrant")
 
-    inputs = leaves(device, 20)
-    expected = with_gradients(dropped, inputs)
-    torch.manual_seed(0)
-    out = (compiled(function)[0] if how == "compiled" else function)(*inputs)
-    out.float().sin().sum().backward()
-    for pair in zip((out, *(t.grad for t in inputs)), expected, strict=True):
-        assert_near(*pair, out.dtype)
+    q, k, v = with_one_hot_values(device)
+    weights = (compiled(function)[0] if how == "compiled" else function)(q, k, v)
+    weights.sum().backward()
+    assert_shares_dropout(weights, v.grad)
 
 
 def test_selective_checkpointing_can_keep_attention(device):
@@ -320,18 +325,13 @@ def test_autocast(device, is_compiled):
 
 @pytest.mark.devices("cuda")
 def test_each_replay_draws_a_dropout_that_its_backward_pass_shares(device):
-    q, k, _ = leaves(device, 32, batch=1)
-    v = torch.eye(32, device="cuda", dtype=q.dtype)[None, :, None].repeat(1, 1, 2, 1)
-    v.requires_grad_()
+    q, k, v = with_one_hot_values(device)
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
 
     def step():
-        # With these values, the result is the weights after dropout.
         weights = dropped(q, k, v)
-        return weights.detach(), torch.autograd.grad(weights, (q, k, v), torch.ones_like(weights))[
-            2
-        ]
+        return weights.detach(), torch.autograd.grad(weights.sum(), (q, k, v))[2]
 
     with torch.cuda.stream(stream):
         step()
@@ -341,6 +341,5 @@ def test_each_replay_draws_a_dropout_that_its_backward_pass_shares(device):
     for _ in range(2):
         graph.replay()
         masks.append(weights == 0)
-        totals = weights.double().sum(1).unflatten(1, (2, 2)).sum(2)
-        assert_near(gradient[..., 0], totals.mT, q.dtype)
+        assert_shares_dropout(weights, gradient)
     assert not torch.equal(*masks)

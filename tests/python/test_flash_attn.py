@@ -135,7 +135,7 @@ def test_dropout_reports_the_weights_that_it_used(routed, ragged):
 
     q, k, v = routed.qkv(40, 50, batch=2, heads=2)
     probs = call(q, k, v)[2]
-    assert (probs < 0).sum() / (probs != 0).sum() == pytest.approx(0.25, abs=0.03)
+    assert ((probs < 0).sum() / (probs != 0).sum()).item() == pytest.approx(0.25, abs=0.03)
     one_hot = torch.eye(50, device=q.device)[None, :, None].expand(2, 50, 2, 50)
     assert_near(probs.abs(), expected(q, k, one_hot, causal=True)[0].transpose(1, 2), q.dtype)
     assert_matches(

@@ -110,7 +110,7 @@ def test_dropout_follows_the_seed(device):
     first, second = ours(q, k, v, dropout_p=0.5), ours(q, k, v, dropout_p=0.5)
     torch.manual_seed(3)
     assert_identical(ours(q, k, v, dropout_p=0.5), first)
-    assert ((first == 0) != (second == 0)).float().mean() == pytest.approx(0.5, abs=0.03)
+    assert ((first == 0) != (second == 0)).float().mean().item() == pytest.approx(0.5, abs=0.03)
     assert not ours(q, k, v, dropout_p=1.0).any()
 
 
