@@ -116,6 +116,13 @@ std::optional<int64_t> findNumber(StringRef text, StringRef pattern) {
   return std::nullopt;
 }
 
+/// Whether `function` only serves others that use the tensor cores, as the summary of a mask does.
+/// Its spills cost far less than a smaller schedule would cost those.
+bool isMinor(StringRef function, StringRef ptx) {
+  const StringRef body = ptx.split(".entry " + function.str() + "(").second.split(".entry").first;
+  return ptx.contains("wgmma") && !body.contains("wgmma");
+}
+
 } // namespace
 
 void addToolFolder(StringRef folder) {
@@ -161,7 +168,7 @@ void readAssemblerLog(StringRef log, Program &program) {
     last.spillLoads = findNumber(line, "([0-9]+) bytes spill loads").value_or(last.spillLoads);
   }
   for (const Resources &function : functions)
-    if (function.spillStores > kHeavySpillBytes)
+    if (function.spillStores > kHeavySpillBytes && !isMinor(function.function, program.ptx))
       setbacks.push_back(fmt::format("{} spills {} bytes for each thread", function.function,
                                      function.spillStores));
   program.resources = std::move(functions);

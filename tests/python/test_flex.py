@@ -172,6 +172,17 @@ def test_block_masks_of_functions(routed):
     )
 
 
+@pytest.mark.devices("cpu")
+def test_a_block_mask_keeps_the_tiles_of_its_function(device, monkeypatch):
+    def tiles(kernel, *args):
+        return kernel.explain(*args).schedule.split(";")[-1].split(",warpgroups")[0]
+
+    monkeypatch.setattr(attile.Kernel, "_call", tiles)
+    qkv = torch.empty(3, 2, 16, 2048, 128, dtype=torch.bfloat16)
+    blocks = create_block_mask(causal, None, None, 2048, 2048, "cpu")
+    assert flex_attention(*qkv, block_mask=blocks) == flex_attention(*qkv, mask_mod=causal)
+
+
 @pytest.mark.parametrize("mask_mod", [None, causal])
 def test_block_masks_keep_only_their_lists(routed, mask_mod):
     partial = routed.ints([1, 0, 1]), routed.ints([[0, 2, 2], [1, 1, 1], [2, 0, 0]])

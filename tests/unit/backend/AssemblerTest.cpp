@@ -40,6 +40,14 @@ ptxas info    : Function properties for main
                              "main spills 700 bytes for each thread");
 }
 
+TEST(Assembler, ForgivesSpillsBesideTheTensorCores) {
+  Program program = {.ptx = ".entry summary() { ret; } .entry main() { wgmma.fence; }"};
+  readAssemblerLog("Function properties for summary\n200 bytes spill stores\n"
+                   "Function properties for main\n300 bytes spill stores\n",
+                   program);
+  EXPECT_EQ(program.setback, "main spills 300 bytes for each thread");
+}
+
 std::optional<Assembler> probeScript(const std::string &script) {
   llvm::SmallString<128> path;
   EXPECT_FALSE(llvm::sys::fs::createTemporaryFile("ptxas", "sh", path));
