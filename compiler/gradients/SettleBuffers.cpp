@@ -77,12 +77,29 @@ bool covers(StoreOp add, Draft &draft) {
          draft.holds(reachesAll);
 }
 
+/// Where `columns` ends with the rows of `buffer`, makes that plain from its size. The copy engine
+/// may then write those rows, since it stops at their end.
+void sizeRowsBy(Value columns, AllocOp buffer, Draft &draft) {
+  auto positions = columns.getDefiningOp<PositionsOp>();
+  const Binder binder = binderOf(columns);
+  if (!positions || (binder.op && !binder.hasHostBounds()))
+    return;
+  Value end =
+      binder.op ? draft.lift(binder.upper()) : draft.host().i64(positions.getAxis().getSize());
+  if (!draft.holds(draft.host().eq(end, buffer.getSizes().back())))
+    return;
+  buffer->moveBefore(&*draft.host().getInsertionPoint());
+  buffer->getOpOperands().back().set(end);
+}
+
 /// Gives the tensor of type `element` that holds the sum in the end.
 Value settle(AllocOp buffer, Type element, Draft &draft) {
   const auto stores = llvm::map_to_vector(
       llvm::make_filter_range(buffer->getUsers(), llvm::IsaPred<StoreOp>), llvm::CastTo<StoreOp>);
   StoreOp first = stores.empty() ? nullptr : stores.front();
   const SmallVector<Value> model = first ? first.getSubscripts() : SmallVector<Value>();
+  if (!model.empty())
+    sizeRowsBy(model.back(), buffer, draft);
   Value result = element == buffer.getType().getElementType()
                      ? buffer.getResult()
                      : draft.allocate(draft.shapeOf(buffer), element, buffer.getLoc());

@@ -28,6 +28,22 @@ def test_attention_from_file_to_file(device, cli, tmp_path):
     assert_attention((results["result0"], results["result1"]), attention(q, k, v, causal=True))
 
 
+@pytest.mark.devices("cpu", "emulator")
+def test_gradients_from_file_to_file(device, cli, tmp_path):
+    inputs = dict(zip("qkv", device.qkv(77, 100, heads=2), strict=True))
+    inputs["grad_result1"] = device.randn(1, 2, 77, dtype=torch.float32)
+    save_file(inputs, tmp_path / "in")
+    flags = "--inputs", tmp_path / "in", "-o", tmp_path / "out", "--device", device.name
+    assert "check passed" in cli("run", "attention:causal", "--grad", "--check", *flags)
+    results = load_file(tmp_path / "out")
+    assert set(results) == {"result0", "result1", "grad_q", "grad_k", "grad_v"}
+    q, k, v = (inputs[name].double().requires_grad_() for name in "qkv")
+    attention(q, k, v, causal=True).lse.backward(inputs["grad_result1"].double())
+    for name, expected in ("grad_q", q.grad), ("grad_k", k.grad):
+        assert (results[name] - expected).norm() <= 2**-7 * expected.norm()
+    assert not results["grad_v"].any()
+
+
 @pytest.mark.devices("cuda")
 def test_a_large_check(device, cli):
     shapes = "q=bf16[2,4096,16,128]", "k=bf16[2,4096,4,128]", "v=bf16[2,4096,4,128]"

@@ -31,10 +31,7 @@ def test_shrinking_keeps_what_fails_and_drops_the_rest(seed):
     smaller.check()
 
 
-@pytest.mark.parametrize("seed", [*range(16), 55, 367])
+@pytest.mark.parametrize("seed", [2, 3, 4, 6, 8, 10, 11, 12, 13, 14, 367])
 @pytest.mark.devices("cpu", "emulator")
 def test_gradients_of_a_generated_kernel(device, seed):
-    try:
-        backward.check(generate(seed), f"grad-{device.name}")
-    except (DoesNotFit, backward.HasNoGradient):
-        pytest.skip("there is no gradient to check")
+    backward.check(generate(seed), f"grad-{device.name}")

@@ -258,3 +258,32 @@ def test_rms_norm(device):
 
     inputs = device.randn(70, 300, dtype=torch.float32), device.randn(300, dtype=torch.float32)
     check_gradients(device, attile.load("norm").rms_norm, define, *inputs)
+
+
+@pytest.mark.devices("cpu", "emulator")
+def test_paged_and_latent_caches(device):
+    table, lengths = device.ints([[3, 0, 1], [2, 0, -1]]), device.ints([40, 20])
+
+    def attend(q, k, v, *_):
+        own = lengths.view(-1, 1, 1, 1) - 3 + torch.arange(3)[:, None]
+        keys, values = k[table].flatten(1, 2), v[table].flatten(1, 2)
+        return attention(q, keys, values, keep=torch.arange(48) <= own)[:2]
+
+    def attend_latent(q, cache, *_):
+        return attend(q, cache[:, :, None], cache[:, :, None, :32])
+
+    q, (k, v) = device.randn(2, 3, 4, 64), device.randn(2, 5, 16, 2, 64)
+    check_gradients(device, attile.load("paged").causal, attend, q, k, v, table, lengths)
+    latent = attile.load("latent").causal
+    check_gradients(device, latent, attend_latent, q, k[:, :, 0], table, lengths, None, 32)
+
+
+@pytest.mark.devices("cpu", "emulator")
+def test_8_bit_attention(device, qkv):
+    def define(q, k, v, q_scale, k_scale, v_scale):
+        scaled = (t * it[:, None, :, None] for t, it in ((q, q_scale), (k, k_scale), (v, v_scale)))
+        return attention(*scaled)[:2]
+
+    narrow = (t.to(torch.float8_e4m3fn) for t in qkv)
+    scales = 0.5 + torch.rand(3, 1, HEADS)
+    check_gradients(device, attile.load("fp8").per_head, define, *narrow, *scales)

@@ -29,6 +29,23 @@ func.func @two_products(%a: !a, %b: !b, %c: !b) -> !sum {
   return %both : !sum
 }
 
+// CHECK-LABEL: func @running_sum_of_two(
+// CHECK: carrying(%[[ACC:.*]] = %
+// CHECK-NEXT: %[[FIRST:.*]] = tile.mma {{.*}} into %[[ACC]]
+// CHECK-NEXT: %[[NEXT:.*]] = tile.mma {{.*}} into %[[FIRST]]
+// CHECK-NEXT: tile.yield %[[NEXT]]
+func.func @running_sum_of_two(%a: !a, %b: !b, %c: !b, %init: !sum, %n: i64) -> !sum {
+  %c0 = arith.constant 0 : i64
+  %total = tile.for %j = %c0 to %n tiles j:16 carrying(%acc = %init) : i64 -> !sum {
+    %first = tile.mma %a, %b over d : (!a, !b) -> !sum
+    %second = tile.mma %a, %c over d : (!a, !b) -> !sum
+    %both = tile.map add %first, %second : (!sum, !sum) -> !sum
+    %next = tile.map add %acc, %both : (!sum, !sum) -> !sum
+    tile.yield %next : !sum
+  }
+  return %total : !sum
+}
+
 // The product would have to wait for the bias.
 // CHECK-LABEL: func @not_a_bias(
 // CHECK-NOT: into

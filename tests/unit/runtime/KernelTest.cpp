@@ -54,6 +54,26 @@ TEST(Module, DescribesItsKernels) {
   EXPECT_THAT([] { Module::compile("def (", "bad.attile", 7); }, failsWith("bad.attile:7:"));
 }
 
+TEST(Kernel, DerivesItsGradients) {
+  std::vector<float> values = {1, 2, 3}, incoming = {1, 0, -2};
+  const View x(values), gradient(incoming);
+  const std::string wanted[] = {"x"};
+  const Kernel forward = load("scale").forward(wanted);
+  const std::vector<Output> outputs = forward({x, 3.0});
+  ASSERT_EQ(outputs.size(), 1U);
+  EXPECT_THAT(valuesOf(outputs[0].view), ElementsAre(3, 6, 9));
+
+  const Kernel backward = forward.backward(/*results=*/1, /*saved=*/0);
+  EXPECT_THAT(valuesOf(backward({x, 3.0, gradient})[0].view), ElementsAre(3, 0, -6));
+  EXPECT_THAT(valuesOf(backward({x, 3.0})[0].view), Each(0));
+
+  std::vector<float> shorter = {1};
+  EXPECT_THAT([&] { backward({x, 3.0, View(shorter)}); }, failsWith("shape of 'grad_result0'"));
+  EXPECT_THAT([&] { forward.backward(1, 2)({x, 3.0}); }, failsWith("saves 0 tensors"));
+  EXPECT_THAT([&] { backward.forward(wanted); }, failsWith("no second derivatives"));
+  EXPECT_THAT([&] { load("bump").forward(wanted)({x}); }, failsWith("stores to an argument"));
+}
+
 TEST(Module, PrintsIrWithoutData) {
   const Dimensions shape = {1000};
   const DLTensor described = prototypeOf(kF32, shape, {kDLCUDA, 0});
