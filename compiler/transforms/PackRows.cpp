@@ -216,7 +216,8 @@ void Packing::apply() {
                    AxisAttr::get(host.getStringAttr("packed"), AxisAttr::kUnsized));
 
   tile::Builder b(top.getLoc(), OpBuilder::atBlockBegin(heads.getBody()));
-  Value first = b.min(b.mul(heads.getIndex(), group), count);
+  auto firstOfRun = [&] { return b.min(b.mul(heads.getIndex(), group), count); };
+  Value first = firstOfRun();
   for (OpOperand *use : sharedUses)
     use->set(first);
   // What follows from the index or the rows is computed again in the innermost body.
@@ -238,7 +239,7 @@ void Packing::apply() {
   Value position = b.add(start, b.floorDiv(number, group));
   for (PositionsOp op : positions)
     op.replaceAllUsesWith(position);
-  Value indices = b.add(first, b.mod(number, group));
+  Value indices = b.add(firstOfRun(), b.mod(number, group));
   replaceAllUsesInRegionWith(index, indices, body.getRegion());
   addAxis(body, indices, rows.getAxisAttr());
   eraseDeadOps(top);
