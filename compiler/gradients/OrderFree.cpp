@@ -3,6 +3,7 @@
 #include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/Masks.h"
 #include "compiler/analysis/Slices.h"
+#include "compiler/analysis/Terms.h"
 #include "compiler/gradients/Elementwise.h"
 #include "compiler/gradients/Footprint.h"
 #include "compiler/gradients/Places.h"
@@ -27,7 +28,7 @@ Value rootOfUnit(tile::Builder &b, Value bin, bool inverse) {
 
 void addToBins(StoreOp add, Value bins) {
   tile::Builder b(add);
-  Value x = add.getValue();
+  Value x = markTerms(b, add.getValue());
   Value exponent = b.cast(b.map(Floor, {b.map(Log2, {b.map(Abs, {x})})}), b.getI32Type());
   Value raised = b.sub(b.max(b.cast(exponent, b.getI64Type()), kLowestExponent), kLowestExponent);
   Value bin = b.min(b.floorDiv(raised, kExponentsPerBin), kBins - 1);

@@ -33,7 +33,7 @@ bool liesBetweenOffsets(Binder rows) {
 /// How many of the values of an add go to one element.
 enum class Terms : uint8_t { One, OneIfOffsetsRise, Several };
 
-Terms termsOf(StoreOp add, Draft &draft) {
+Terms countTerms(StoreOp add, Draft &draft) {
   const Footprint footprint(add);
   if (!footprint.pinsWholeAxes() || !llvm::all_of(footprint.binders, [&](Binder it) {
         return footprint.pins(it) || runsOnce(it, draft);
@@ -115,7 +115,7 @@ Value settle(AllocOp buffer, Type element, Draft &draft) {
         model);
   };
 
-  const Terms terms = stores.size() == 1 ? termsOf(first, draft) : Terms::Several;
+  const Terms terms = stores.size() == 1 ? countTerms(first, draft) : Terms::Several;
   if (stores.empty()) {
     clear(result);
   } else if (terms == Terms::One ||

@@ -1,4 +1,5 @@
 #include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Terms.h"
 #include "compiler/schedule/Feeds.h"
 #include "compiler/schedule/GridAxes.h"
 #include "compiler/schedule/Passes.h"
@@ -136,8 +137,9 @@ private:
   /// Whether `op` adds a computed tile at subscripts that mix its axes. Those are costly to mask,
   /// and adding 0 changes nothing.
   static bool scattersSums(StoreOp op) {
-    Value terms = op.getValue();
-    return op.getAdd() && elementOf(terms).isF32() && terms.getDefiningOp<MapOp>() &&
+    Value terms = termsOf(op).get();
+    return op.getAdd() && elementOf(terms).isF32() &&
+           isa_and_present<MapOp, scf::IfOp>(terms.getDefiningOp()) && !constantOf(terms) &&
            axesOf(terms).size() == 2 &&
            llvm::equal(axesOf(terms), unionOfAxes(op.getSubscripts().getTypes())) &&
            llvm::any_of(op.getSubscripts(), [](Value it) { return axesOf(it).size() == 2; });
@@ -146,7 +148,7 @@ private:
   void mask(StoreOp op) {
     if (scattersSums(op)) {
       for (AxisAttr axis : axesOf(op.getValue()))
-        zeroAtSource(op.getValue(), axis);
+        zeroAtSource(termsOf(op).get(), axis);
       return;
     }
     for (AxisAttr axis : unionOfAxes(op.getSubscripts().getTypes()))

@@ -1,5 +1,6 @@
 #include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/Slices.h"
+#include "compiler/analysis/Terms.h"
 #include "compiler/schedule/CostModel.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/transforms/DeadOps.h"
@@ -103,9 +104,12 @@ public:
   }
 
   /// `root`, computed by the lanes of each warp for its last row and enough columns.
-  Value compute(tile::Builder &b, Value root) const {
-    IRMapping copies;
-    for (Operation *op : tilesOf(root)) {
+  /// `copies` has the lines that are known already.
+  Value compute(tile::Builder &b, Value root, IRMapping copies = {}) const {
+    auto isMissing = [&](Operation *op) {
+      return makesTile(op) && !copies.contains(op->getResult(0));
+    };
+    for (Operation *op : sliceOf(root, isMissing)) {
       auto inputs = llvm::map_to_vector(op->getOperands(),
                                         [&](Value it) { return copies.lookupOrDefault(it); });
       Value copy;
@@ -142,62 +146,76 @@ Value spread(Value root, AxisAttr rows, AxisAttr columns) {
   return SpreadOp::create(b, root.getType(), whole);
 }
 
-/// Makes one add of a warp's line where all of it goes to one element, as it does far out in a
-/// clamped table. Adds to one address would queue up.
-void mergeEqualPlaces(StoreOp add, AxisAttr along) {
-  tile::Builder b(add);
+/// `sums`, all moved to the first element where each of `places` is the same along the line, as it
+/// is far out in a clamped table. Adds to one address would queue up.
+Value mergeEqualPlaces(tile::Builder &b, Value sums, ArrayRef<Value> places, const Line &line) {
+  using enum Function;
+  auto isLinear = [](Operation *op) {
+    auto map = dyn_cast<MapOp>(op);
+    return isa<PositionsOp>(op) || (map && llvm::is_contained({Add, Sub, Neg}, map.getFunction()));
+  };
+  if (llvm::all_of(sliceOf(places, makesTile), isLinear))
+    return sums;
+  StringAttr along = line.along.getName();
   Value meet = b.boolean(true);
-  OpOperand *moving = nullptr;
-  for (OpOperand &subscript : add.getSubscriptsMutable())
-    if (Value it = subscript.get(); !axesOf(it).empty()) {
-      meet = b.both(meet, b.eq(b.reduce(Function::Min, it, along.getName()),
-                               b.reduce(Function::Max, it, along.getName())));
-      moving = &subscript;
-    }
-  Value total = b.reduce(Function::Add, add.getValue(), along.getName());
-  add.getValueMutable().assign(b.select(meet, total, add.getValue()));
-  moving->set(b.select(b.both(meet, b.lt(0, b.positions(b.i64(0), along))), -1, moving->get()));
+  for (Value place : places) {
+    place = line.compute(b, place);
+    meet = b.both(meet, b.eq(b.reduce(Min, place, along), b.reduce(Max, place, along)));
+  }
+  Value isFirst = b.eq(b.positions(b.i64(0), line.along), 0);
+  return b.select(meet, b.select(isFirst, b.reduce(Add, sums, along), 0.F), sums);
+}
+
+/// The steady tiles from which, with `source` and scalars, `add` computes its operands; or nothing
+/// if it takes others too.
+std::optional<SmallVector<Value>> placesOf(StoreOp add, Value source, const Lines &lines) {
+  auto isBetween = [&](Operation *op) {
+    return isa_and_present<MapOp, CastOp>(op) && op != source.getDefiningOp() &&
+           !lines.isSteady(op->getResult(0));
+  };
+  SetVector<Value> inputs(add->operand_begin(), add->operand_end());
+  for (Operation *op : sliceOf(inputs.getArrayRef(), isBetween))
+    inputs.insert_range(op->getOperands());
+  inputs.remove_if([&](Value it) {
+    return it == source || axesOf(it).empty() || isBetween(it.getDefiningOp());
+  });
+  if (!llvm::all_of(inputs, [&](Value it) { return lines.isSteady(it); }))
+    return std::nullopt;
+  return inputs.takeVector();
 }
 
 /// If `add` goes to one element for each column or diagonal, each warp sums its own rows first.
 void collect(StoreOp add, const Lines &lines, AxisAttr rows, AxisAttr columns, bool isDiagonal) {
-  Value terms = add.getValue();
-  SmallVector<Value> factors;
-  for (MapOp product;
-       (product = terms.getDefiningOp<MapOp>()) && product.getFunction() == Function::Mul &&
-       axesOf(product.getOperand(1)).empty();
-       terms = product.getOperand(0))
-    factors.push_back(product.getOperand(1));
-  if (auto sum = terms.getDefiningOp<ReduceOp>();
-      sum && sum.getFunction() == Function::Add && !isDiagonal)
-    terms = sum.getInput();
-  const Axes moving = unionOfAxes(add.getSubscripts().getTypes());
+  Value source = termsOf(add).get();
+  const bool isPlain = source == add.getValue();
+  for (MapOp product; (product = source.getDefiningOp<MapOp>()) &&
+                      product.getFunction() == Function::Mul &&
+                      axesOf(product.getOperand(1)).empty();)
+    source = product.getOperand(0);
+  auto sum = source.getDefiningOp<ReduceOp>();
+  Value terms = sum && sum.getFunction() == Function::Add ? sum.getInput() : source;
+  const auto places = placesOf(add, source, lines);
   if (terms.getType() != typeOver({rows, columns}, Float32Type::get(add.getContext())) ||
-      moving.size() != (isDiagonal ? 2 : 1) ||
-      !llvm::all_of(add.getSubscripts(), [&](Value it) { return lines.isSteady(it); }))
+      (terms == source) != isDiagonal || !places || places->empty() ||
+      !findAxis(source.getType(), columns.getName()) ||
+      (isPlain && !llvm::all_of(add.getSubscripts(), [&](Value it) { return lines.isSteady(it); })))
     return;
 
   tile::Builder b(add);
   const Line line(rows, columns, isDiagonal);
   Value sums = warp::CollectOp::create(b, typeOver({line.warps, line.along}, b.getF32Type()), terms,
                                        isDiagonal);
-  for (Value factor : factors)
-    sums = b.mul(sums, factor);
-  auto isKinked = [](Operation *op) {
-    auto map = dyn_cast<MapOp>(op);
-    return !isa<PositionsOp>(op) &&
-           !(map &&
-             llvm::is_contained({Function::Add, Function::Sub, Function::Neg}, map.getFunction()));
-  };
-  const bool mayMeet =
-      isDiagonal &&
-      llvm::any_of(sliceOf(llvm::to_vector(add.getSubscripts()), makesTile), isKinked);
-  add.getValueMutable().assign(sums);
-  for (OpOperand &subscript : add.getSubscriptsMutable())
-    if (!axesOf(subscript.get()).empty())
-      subscript.set(line.compute(b, subscript.get()));
-  if (mayMeet)
-    mergeEqualPlaces(add, line.along);
+  if (isDiagonal)
+    sums = mergeEqualPlaces(b, sums, *places, line);
+  IRMapping known;
+  known.map(source, sums);
+  OpOperand *last = nullptr;
+  for (OpOperand &operand : add->getOpOperands())
+    if (!axesOf(operand.get()).empty()) {
+      operand.set(line.compute(b, operand.get(), known));
+      last = &operand;
+    }
+  last->set(b.select(b.eq(sums, 0.F), -1, last->get()));
 }
 
 void collectAdds(warp::BlockOp block, AxisAttr rows, AxisAttr columns) {
