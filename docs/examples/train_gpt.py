@@ -79,10 +79,27 @@ def read_text(files: list[Path]) -> Tensor:
     return torch.frombuffer(bytearray().join(map(Path.read_bytes, files)), dtype=torch.uint8)
 
 
+def draw(losses: dict[str, list[float]], path: Path, steps: int = 10) -> None:
+    """Each point is the mean of so many steps."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    axes = Figure(figsize=(6, 3), layout="constrained").subplots()
+    for number, (label, curve) in enumerate(losses.items()):
+        means = torch.tensor(curve).unfold(0, steps, steps).mean(1)
+        style = f"C{number // 2}" + ("-" if label.startswith("Attile") else "x")
+        axes.plot(range(steps, len(curve) + 1, steps), means, style, label=label, markersize=4)
+    axes.set(xlabel="step", ylabel="loss")
+    axes.legend(frameon=False)
+    with rc_context({"svg.fonttype": "none"}):
+        axes.figure.savefig(path)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", nargs="*", type=Path, help="files to learn from")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the curves in")
     for name, default in (("--steps", 400), ("--batch", 32), ("--context", 256)):
         parser.add_argument(name, type=int, default=default)
     run = parser.parse_args()
@@ -94,6 +111,8 @@ def main() -> None:
     }
     rows = ([f"{loss:.4f}" for loss in row] for row in zip(*losses.values(), strict=True))
     csv.writer(sys.stdout, lineterminator="\n").writerows([list(losses), *rows])
+    if run.chart:
+        draw(losses, run.chart)
 
 
 if __name__ == "__main__":

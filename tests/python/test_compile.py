@@ -295,7 +295,7 @@ def test_checkpointing_draws_the_same_dropout_again(device, how):
 
 
 def test_selective_checkpointing_can_keep_attention(device):
-    import attile._operators  # noqa: F401
+    import attile.operators  # noqa: F401
 
     keep = partial(create_selective_checkpoint_contexts, [torch.ops.attile.call.default])
 

@@ -1,6 +1,7 @@
 """`@attile.kernel`: what a Python function may refer to, and where its errors point."""
 
 import inspect
+import linecache
 import math
 import re
 
@@ -144,3 +145,13 @@ def test_a_function_without_source():
 def test_built_ins_do_not_run_in_python():
     with pytest.raises(TypeError, match="only inside a kernel"):
         al.exp(1.0)
+
+
+def test_a_notebook_cell_is_a_source(monkeypatch):
+    cell = "@attile.kernel\ndef twice(x):\n    return x, x.shape[1]\n"
+    entry = len(cell), None, cell.splitlines(keepends=True), "<cell 3>"
+    monkeypatch.setitem(linecache.cache, "<cell 3>", entry)
+    scope = {"attile": attile}
+    exec(compile(cell, "<cell 3>", "exec"), scope)
+    with pytest.raises(attile.Error, match=r"<cell 3>:3:\d+: error"):
+        scope["twice"](torch.ones(3))

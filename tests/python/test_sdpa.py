@@ -149,10 +149,11 @@ def test_bad_arguments_are_errors():
         ours(*torch.zeros(3, 8))
 
 
-def test_the_training_example_learns_as_pytorch_does(monkeypatch, capsys):
+def test_the_training_example_learns_as_pytorch_does(monkeypatch, capsys, tmp_path):
+    (text := tmp_path / "text").write_text("attention " * 10)
     example = Path(__file__).parents[2] / "docs/examples/train_gpt.py"
     options = "--seeds 0 --steps 6 --batch 1 --context 16"
-    monkeypatch.setattr(sys, "argv", [example.name, str(example), *options.split()])
+    monkeypatch.setattr(sys, "argv", [example.name, str(text), *options.split()])
     runpy.run_path(example, run_name="__main__")
     header, *rows = csv.reader(capsys.readouterr().out.splitlines())
     assert header == ["Attile, seed 0", "PyTorch, seed 0"]

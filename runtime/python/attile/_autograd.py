@@ -54,7 +54,7 @@ class Recorded(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: Call, *tensors: Tensor) -> tuple[Tensor, ...]:
         arguments = call.arguments | dict(zip(call.tensors, tensors, strict=True))
-        outputs, saved, call.is_tuple = call.forward._call_saving(**arguments)
+        outputs, saved, call.is_tuple = call.forward._call_saving(arguments, torch.empty)
         results = outputs[: len(outputs) - saved]
         ctx.call = call
         ctx.save_for_backward(*tensors, *outputs[len(results) :])

@@ -72,7 +72,7 @@ def call_recorded(modded: tuple[Any, ...], mods: tuple[Any, ...], *arguments: ob
         return (first.tape if isinstance(first, Value) else Tape(first.device)).finish(second)
 
     score, mask = (mod and trace(*mod) for mod in mods)
-    return Modded(*modded)(score, mask, *arguments)
+    return Modded(*modded).attend(score, mask, *arguments)
 
 
 torch.compiler.allow_in_graph([call_kernel, mod_inputs, subscript, call_recorded])  # type: ignore[no-untyped-call]

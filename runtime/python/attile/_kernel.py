@@ -169,7 +169,7 @@ class Kernel(_native.Kernel):
 
     def call_saving(self, /, *args: object, **kwargs: object) -> tuple[Any, tuple[Any, ...]]:
         """Calls a forward pass. Returns the kernel's results, and the tensors that it saves."""
-        outputs, saved, is_tuple = self._call_saving(*args, **kwargs)
+        outputs, saved, is_tuple = self._call_saving(self._bind(args, kwargs), torch.empty)
         results = outputs[: len(outputs) - saved]
         return results if is_tuple else next(iter(results), None), outputs[len(results) :]
 
@@ -238,7 +238,7 @@ class Kernel(_native.Kernel):
         return _autograd.record(self, self._bind(args, kwargs))
 
     def _dispatch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Any:
-        from attile._operators import dispatch
+        from attile.operators import dispatch
 
         return dispatch(self, self._bind(args, kwargs))
 
@@ -247,7 +247,7 @@ class Kernel(_native.Kernel):
         if is_jit_tracing():
             raise _native.Error(f"torch.jit.trace cannot record {self.__name__}; use torch.export")
         tensors = (it for it in values if isinstance(it, torch.Tensor))
-        if any(forward_ad.unpack_dual(it).tangent is not None for it in tensors):
+        if any(forward_ad.unpack_dual(it).tangent is not None for it in tensors):  # type: ignore[no-untyped-call]
             raise _native.Error(f"{self.__name__} has no forward-mode derivative; use backward()")
 
     def _load(self) -> "_native.Handle":

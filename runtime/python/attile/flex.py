@@ -67,9 +67,9 @@ def flex_attention(
         q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
     arguments: tuple[Any, ...] = score_mod, mask_mod, q, k, v, heads_first, scale, *blocks
     if return_lse or (return_aux is not None and return_aux.lse):
-        out, lse = FLEX(*arguments, True, False)
+        out, lse = FLEX.attend(*arguments, True, False)
     else:
-        out, lse = FLEX(*arguments, False, False), None
+        out, lse = FLEX.attend(*arguments, False, False), None
     if not heads_first:
         out = out.transpose(1, 2)
     if return_aux is None:
@@ -78,7 +78,7 @@ def flex_attention(
     from torch.nn.attention.flex_attention import AuxOutput
 
     with torch.no_grad():
-        greatest = FLEX(*arguments, False, True) if return_aux.max_scores else None
+        greatest = FLEX.attend(*arguments, False, True) if return_aux.max_scores else None
     return out, AuxOutput(lse, greatest)
 
 

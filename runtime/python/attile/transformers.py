@@ -155,4 +155,4 @@ def attention(
 
     options = scaling, causal, reach, softcap or 0.0, position_bias, attention_mask, ids, s_aux
     layer = LAYERS[bool(deterministic)]
-    return layer(None, mask, q, k, v, *options, dropout, dropout_seed(dropout, q)), None
+    return layer.attend(None, mask, q, k, v, *options, dropout, dropout_seed(dropout, q)), None

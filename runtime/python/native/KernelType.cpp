@@ -114,14 +114,18 @@ PyObject *call(PyObject *self, PyObject *tuple, PyObject *keywords) {
   });
 }
 
-/// A call for autograd or a graph to keep. Gives all its outputs, how many of them a forward pass
-/// saves, and whether the others form a tuple.
-PyObject *callSaving(PyObject *self, PyObject *tuple, PyObject *keywords) {
+/// A call for autograd or a graph to keep. Takes `(kwargs, empty)`. Gives all its outputs, how many
+/// of them a forward pass saves, and whether the others form a tuple.
+PyObject *callSaving(PyObject *self, PyObject *parameters) {
+  PyObject *keywords = nullptr, *empty = nullptr;
+  if (!PyArg_ParseTuple(parameters, "O!O", &PyDict_Type, &keywords, &empty))
+    return nullptr;
   return guardedOn(self, [&] {
     const Kernel &kernel = kernelOf(self);
-    const Arguments arguments(kernel, tuple, keywords);
+    const Reference none = own(PyTuple_New(0));
+    const Arguments arguments(kernel, none.get(), keywords);
     CallOptions options = optionsOf(self, arguments);
-    Torch::OwnStorage allocator;
+    Torch::OwnStorage allocator(empty);
     options.allocator = &allocator;
     bool isTuple = false;
     auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });
@@ -263,7 +267,7 @@ Reference makeKernelType() {
                                   {"_explain", explain, METH_VARARGS, nullptr},
                                   {"_tune", tune, METH_VARARGS, nullptr},
                                   withKeywords("_call", call),
-                                  withKeywords("_call_saving", callSaving),
+                                  {"_call_saving", callSaving, METH_VARARGS, nullptr},
                                   withKeywords("_describe", describe),
                                   {"_forward", forward, METH_VARARGS, nullptr},
                                   {"_backward", backward, METH_VARARGS, nullptr},

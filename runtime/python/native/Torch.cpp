@@ -33,7 +33,7 @@ Torch &Torch::get() {
 
 Torch::Torch()
     : module(own(PyImport_ImportModule("torch"))), tensorType(attribute(module, "Tensor")),
-      empty(attribute(module, "empty")), isGradEnabled(attribute(module, "is_grad_enabled")),
+      isGradEnabled(attribute(module, "is_grad_enabled")),
       isDeterministic(attribute(module, "are_deterministic_algorithms_enabled")),
       requiresGradName(own(PyUnicode_InternFromString("requires_grad"))),
       isNegName(own(PyUnicode_InternFromString("is_neg"))) {
@@ -117,7 +117,7 @@ Tensor Torch::OwnStorage::allocate(const DLTensor &prototype, Stream) {
   const Reference options =
       own(Py_BuildValue("{sOsO}", "dtype", torch.dtypeOf(prototype.dtype), "device", device.get()));
   Reference tensor =
-      own(PyObject_Call(torch.empty.get(), own(PyTuple_Pack(1, shape.get())).get(), options.get()));
+      own(PyObject_Call(empty, own(PyTuple_Pack(1, shape.get())).get(), options.get()));
   const std::optional<DLTensor> view = torch.viewOf(tensor.get());
   if (!view)
     throw Error("torch.empty gave a tensor with no memory");

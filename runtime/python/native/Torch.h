@@ -17,10 +17,13 @@ struct AllocationError : std::runtime_error {
 
 class Torch final : public TensorAllocator {
 public:
-  /// Allocates by `torch.empty`. That takes longer than DLPack does, but gives storage of PyTorch's
-  /// own, which its CUDA graphs, `record_stream` and `resize_` need.
+  /// Allocates by a function like `torch.empty`. That takes longer than DLPack does, but gives
+  /// storage of PyTorch's own, which its CUDA graphs, `record_stream` and `resize_` need.
   struct OwnStorage final : TensorAllocator {
+    explicit OwnStorage(PyObject *empty) : empty(empty) {}
     Tensor allocate(const DLTensor &prototype, Stream stream) override;
+
+    PyObject *empty;
   };
 
   /// Imports PyTorch on the first call, which is made while the extension is imported.
@@ -48,7 +51,7 @@ public:
 private:
   Torch();
 
-  Reference module, tensorType, empty, isGradEnabled, isDeterministic, requiresGradName, isNegName;
+  Reference module, tensorType, isGradEnabled, isDeterministic, requiresGradName, isNegName;
   const DLPackExchangeAPI *exchange = nullptr;
   std::vector<std::pair<Reference, DLDataType>> types;
 };

@@ -71,7 +71,7 @@ class Modded(NamedTuple):
     parameters: str
     deterministic: bool = False
 
-    def __call__(self, score: Mod | Trace | None, mask: Mod | Trace | None, *arguments: Any) -> Any:
+    def attend(self, score: Mod | Trace | None, mask: Mod | Trace | None, *arguments: Any) -> Any:
         device = arguments[0].device
         if is_dynamo_compiling():
             from attile._dynamo import call_recorded, recorded

@@ -5,7 +5,7 @@ kernel that stores to its arguments. Both take the kernel's key, and its argumen
 """
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -15,12 +15,15 @@ from attile._autograd import Arguments, gradients_of, needing_gradients
 from attile._kernel import Kernel
 from attile._native import Error
 
+__all__: list[str] = []
+
 SORTED = "str kernel, str form, Tensor[] tensors, SymInt[] integers, float[] floats"
 CONSTANTS = {
     str(value): value
     for value in (None, False, True, *vars(torch).values())
     if value is None or isinstance(value, (bool, torch.dtype))
 }
+SAVED_ROW_STEP = 8
 UNKNOWN_SIZE = 64
 """The example that stands for a size that depends on data."""
 
@@ -146,9 +149,26 @@ def dispatch(kernel: Kernel, arguments: Arguments) -> Any:
     return tuple(results) if description.is_tuple else next(iter(results), None)
 
 
+def clearing_padding(arguments: Arguments) -> Callable[..., Tensor]:
+    """A `torch.empty` that clears what may be saved rows with padding, which no kernel writes.
+
+    An operator must give the same results each time, even where nothing reads them.
+    """
+    sizes = {size for it in arguments.values() if isinstance(it, Tensor) for size in it.shape}
+    padded = {(size + -size % SAVED_ROW_STEP,) for size in sizes if size % SAVED_ROW_STEP}
+
+    def empty(shape: tuple[int, ...], dtype: torch.dtype, device: Any) -> Tensor:
+        make = torch.zeros if dtype == torch.float32 and shape[-1:] in padded else torch.empty
+        return make(shape, dtype=dtype, device=device)
+
+    return empty
+
+
 def call(*operands: Any) -> list[Tensor]:
     kernel, arguments = unsorted(*operands)
-    outputs = {id(output): output for output in kernel._call_saving(**arguments)[0]}
+    is_forward = kernel._wanted and not kernel._is_backward
+    empty = clearing_padding(arguments) if is_forward else torch.empty
+    outputs = {id(output): output for output in kernel._call_saving(arguments, empty)[0]}
     given = set(map(id, arguments.values()))
     return [output for identity, output in outputs.items() if identity not in given]
 
