@@ -66,7 +66,8 @@ public:
         branches.insert(branches.begin(), region);
     binders = bindersAround(block.getTerminator());
 
-    if (nest.grids.empty())
+    // Only a grid may load bounds.
+    if (nest.grids.empty() || !nest.grids.front().hasHostBounds())
       enter(GridOp::create(b, draft.host().i64(0), draft.host().i64(1)));
     for (const Binder binder : nest.grids) {
       copy({binder.lower(), binder.upper()});

@@ -18,6 +18,7 @@ ROUTES = {
     "grad-cpu": {"device": "cpu"},
     "grad-emulator": {"device": "emulator"},
     "grad-deterministic": {"device": "emulator", "deterministic": True},
+    "grad-cpu-deterministic": {"device": "cpu", "deterministic": True},
     "grad-cuda": {"device": "cuda"},
 }
 # What a valid kernel may be refused for.

@@ -35,3 +35,8 @@ def test_shrinking_keeps_what_fails_and_drops_the_rest(seed):
 @pytest.mark.devices("cpu", "emulator")
 def test_gradients_of_a_generated_kernel(device, seed):
     backward.check(generate(seed), f"grad-{device.name}")
+
+
+@pytest.mark.parametrize("seed", [2, 4017])
+def test_deterministic_gradients_of_a_generated_kernel(seed):
+    backward.check(generate(seed), "grad-deterministic")
