@@ -2,6 +2,8 @@
 #include "compiler/lowering/Rings.h"
 #include "compiler/lowering/Scalars.h"
 
+#include <deque>
+
 using namespace mlir;
 using namespace attile::warp;
 using attile::tile::Function;
@@ -15,46 +17,39 @@ public:
       : b(b), from(op.getSource().getType().getBuffer()), to(op.getRing().getType().getBuffer()),
         warps(static_cast<int64_t>(*op.getRing().getDefiningOp<RingOp>().getFillers())),
         warp(b.add(b.thread.warp, -static_cast<int64_t>(op.getFirst()))),
+        barrier(kConverterBarrier + static_cast<int64_t>(op.getFirst()) / kWarpgroupWarps % 2),
         chunks(from.getAxes().back().getSize() / kChunkBytes) {}
 
   Team team() const {
-    return {b.add(b.mul(warp, kWarpThreads), b.thread.lane), warps * kWarpThreads,
-            kConverterBarrier};
+    return {b.add(b.mul(warp, kWarpThreads), b.thread.lane), warps * kWarpThreads, barrier};
   }
 
   /// A warp takes 4 chunks of 8 rows at a time, so that no two lanes of an access meet in a bank.
   void widen(Value source, Value target) {
-    const int64_t step = 8 * warps, batch = warps > 2 ? 4 : 2;
     Value row = b.add(b.mul(warp, 8), b.rem(b.thread.lane, 8));
-    for (int64_t first = 0; first < chunks; first += 4) {
-      Value chunk = b.add(b.div(b.thread.lane, 8), first), column = b.mul(chunk, kChunkBytes);
-      Value in = b.add(source, offsetIn(b, from, {row, column}));
-      const Values out = {b.add(target, offsetIn(b, to, {row, column})),
-                          b.add(target, offsetIn(b, to, {row, b.add(column, 8)}))};
-      auto convert = [&](ArrayRef<int64_t> rows) {
-        const Values loaded = llvm::map_to_vector(rows, [&](int64_t down) -> Value {
-          return LLVM::LoadOp::create(b, VectorType::get(8, b.getI16Type()),
-                                      b.sharedPointer(b.add(in, down * from.getSwizzle())),
-                                      kChunkBytes);
-        });
-        for (auto [down, pairs] : llvm::zip_equal(rows, loaded)) {
-          const Values words =
-              llvm::map_to_vector(b.unpack(pairs), [&](Value it) { return widenPair(it); });
-          for (const size_t half : {0, 1})
-            LLVM::StoreOp::create(b, b.pack(ArrayRef(words).slice(4 * half, 4)),
-                                  b.sharedPointer(b.add(out[half], down * to.getSwizzle())),
-                                  kChunkBytes);
-        }
-      };
-      ifBelow(chunk, chunks, first + 4 <= chunks, [&] {
-        const int64_t whole = from.getRows() / step;
-        for (int64_t turn = 0; turn < whole; turn += batch)
-          convert(llvm::map_to_vector(llvm::seq(turn, std::min(turn + batch, whole)),
-                                      [&](int64_t it) { return it * step; }));
-        if (from.getRows() % step != 0)
-          ifBelow(row, from.getRows() % step, false, [&] { convert(whole * step); });
-      });
-    }
+    SmallVector<Move> moves;
+    for (int64_t first = 0; first < chunks; first += 4)
+      for (int64_t down = 0; down < from.getRows(); down += 8 * warps) {
+        Value chunk = b.add(b.div(b.thread.lane, 8), first), column = b.mul(chunk, kChunkBytes);
+        auto load = [=, this]() -> Values {
+          return b.unpack(LLVM::LoadOp::create(b, VectorType::get(8, b.getI16Type()),
+                                               at(source, from, row, column, down), kChunkBytes));
+        };
+        auto store = [=, this](const Values &pairs) {
+          for (const int64_t half : {0, 1}) {
+            const Values words = llvm::map_to_vector(ArrayRef(pairs).slice(4 * half, 4),
+                                                     [&](Value it) { return widenPair(it); });
+            LLVM::StoreOp::create(b, b.pack(words),
+                                  at(target, to, row, b.add(column, 8 * half), down), kChunkBytes);
+          }
+        };
+        const bool isWhole = first + 4 <= chunks && down + 8 * warps <= from.getRows();
+        moves.push_back(
+            {load, store,
+             isWhole ? Value()
+                     : b.both(isBelow(chunk, chunks), isBelow(row, from.getRows() - down))});
+      }
+    run(moves, warps > 2 ? 4 : 2);
   }
 
   /// A warp takes one chunk of 32 rows at a time. Moving it as pairs of bytes leaves each lane with
@@ -66,45 +61,72 @@ public:
         LLVM::LLVMStructType::getLiteral(b.getContext(), SmallVector<Type>(4, b.getI32Type()));
     Value lane = b.thread.lane;
     // Half of a matrix's rows take the odd column first, so that all eight lie in different banks.
-    Value isLow = emitFunction(b, Function::Lt, {lane, b.i32(16)});
+    Value isLow = isBelow(lane, 16);
     const Values orders = {LLVM::SelectOp::create(b, isLow, b.i32(kEven), b.i32(kOdd)),
                            LLVM::SelectOp::create(b, isLow, b.i32(kOdd), b.i32(kEven))};
     Value odd = b.rem(LLVM::XOrOp::create(b, b.div(lane, 8), b.div(lane, 4)), 2);
     Value row = b.add(b.mul(b.rem(lane, 8), 2), odd), column = b.mul(b.div(lane, 16), kChunkBytes);
 
-    for (int64_t first = 0; first < chunks; first += warps) {
-      Value chunk = b.add(warp, first);
-      ifBelow(chunk, chunks, first + warps <= chunks, [&] {
-        Value in = b.add(source, offsetIn(b, from, {lane, b.mul(chunk, kChunkBytes)}));
-        Value out = b.add(target, b.mul(chunk, kChunkBytes * to.getSwizzle()));
-        for (int64_t start = 0; start < from.getRows(); start += kRowsAtOnce) {
-          SmallVector<std::pair<int64_t, Values>> loaded;
-          for (int64_t down = start; down < std::min(start + kRowsAtOnce, from.getRows());
-               down += kWarpThreads)
-            loaded.emplace_back(down,
-                                b.fields(NVVM::LdMatrixOp::create(
-                                    b, four, b.sharedPointer(b.add(in, down * from.getSwizzle())),
-                                    4, NVVM::MMALayout::col, shape, NVVM::LdStMatrixEltType::B16)));
-          for (const auto &[down, words] : loaded) {
-            Values mixed;
-            for (const size_t pair : {0, 2})
-              for (Value order : orders)
-                mixed.push_back(
-                    call("llvm.nvvm.prmt", b.getI32Type(), {words[pair], words[pair + 1], order}));
-            Value place = b.add(out, offsetIn(b, to, {row, b.add(column, down)}));
-            NVVM::StMatrixOp::create(b, b.sharedPointer(place), mixed, NVVM::MMALayout::row, shape,
-                                     NVVM::LdStMatrixEltType::B16);
-          }
-        }
-      });
-    }
+    SmallVector<Move> moves;
+    for (int64_t first = 0; first < chunks; first += warps)
+      for (int64_t down = 0; down < from.getRows(); down += kWarpThreads) {
+        Value chunk = b.add(warp, first);
+        auto load = [=, this] {
+          return b.fields(NVVM::LdMatrixOp::create(
+              b, four, at(source, from, lane, b.mul(chunk, kChunkBytes), down), 4,
+              NVVM::MMALayout::col, shape, NVVM::LdStMatrixEltType::B16));
+        };
+        auto store = [=, this](const Values &words) {
+          Values mixed;
+          for (const size_t pair : {0, 2})
+            for (Value order : orders)
+              mixed.push_back(
+                  call("llvm.nvvm.prmt", b.getI32Type(), {words[pair], words[pair + 1], order}));
+          Value band = b.add(target, b.mul(warp, kChunkBytes * to.getSwizzle()));
+          NVVM::StMatrixOp::create(b, at(band, to, row, b.add(column, down), first * kChunkBytes),
+                                   mixed, NVVM::MMALayout::row, shape,
+                                   NVVM::LdStMatrixEltType::B16);
+        };
+        moves.push_back({load, store, first + warps <= chunks ? Value() : isBelow(chunk, chunks)});
+      }
+    run(moves, 4);
   }
 
 private:
-  static constexpr int64_t kRowsAtOnce = 64;
+  /// What a warp converts at once: always, or only where a `condition` holds.
+  struct Move {
+    std::function<Values()> load;
+    std::function<void(const Values &)> store;
+    Value condition;
+  };
 
-  void ifBelow(Value value, int64_t end, bool isCertain, function_ref<void()> then) {
-    isCertain ? then() : b.when(emitFunction(b, Function::Lt, {value, b.i32(end)}), then);
+  /// Keeps `window` loads under way. Beside the tensor cores, one takes hundreds of cycles, and the
+  /// assembler cannot move it above a store.
+  void run(ArrayRef<Move> moves, size_t window) {
+    std::deque<std::pair<const Move *, Values>> loaded;
+    auto retire = [&](size_t left) {
+      for (; loaded.size() > left; loaded.pop_front())
+        loaded.front().first->store(loaded.front().second);
+    };
+    for (const Move &move : moves)
+      if (!move.condition) {
+        retire(window - 1);
+        loaded.emplace_back(&move, move.load());
+      }
+    retire(0);
+    for (const Move &move : moves)
+      if (move.condition)
+        b.when(move.condition, [&] { move.store(move.load()); });
+  }
+
+  /// The element `down` rows below (row, column), which is a whole number of swizzle patterns.
+  Value at(Value address, BufferType buffer, Value row, Value column, int64_t down) {
+    return b.sharedPointer(
+        b.add(b.add(address, offsetIn(b, buffer, {row, column})), down * buffer.getSwizzle()));
+  }
+
+  Value isBelow(Value value, int64_t end) {
+    return emitFunction(b, Function::Lt, {value, b.i32(end)});
   }
 
   Value call(StringRef intrinsic, Type type, ValueRange operands) {
@@ -137,6 +159,7 @@ private:
   BufferType from, to;
   int64_t warps;
   Value warp;
+  int64_t barrier;
   /// In one row of the source.
   int64_t chunks;
 };

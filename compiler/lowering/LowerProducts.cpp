@@ -165,13 +165,17 @@ static Values lowerMma(Emitter &b, warp::MmaOp op, Operands<warp::MmaOp> operand
       sums[i] = result;
   };
 
+  // An instruction must fit the registers that a thread starts with, of which more producers take
+  // more.
+  const bool isCrowded = b.thread.blockThreads - b.thread.workers > kWarpgroupThreads;
+  const int64_t widest = kMmaMaxColumns / (isCrowded ? 2 : 1);
   NVVM::WgmmaFenceAlignedOp::create(b);
   for (const int64_t band : llvm::seq(bands)) {
     const SmallVector<int64_t> order = accumulatorOrder(tiles, band);
     const int64_t columns = 2 * std::ssize(order);
     for (int64_t column = 0, width = 0; column < columns; column += width) {
       // Too wide a product is cut where a panel ends.
-      width = columns - column > kMmaMaxColumns ? kMmaMaxColumns / 2 : columns - column;
+      width = columns - column > widest ? kMmaMaxColumns / 2 : columns - column;
       for (int64_t step = 0; step < depth; step += eachDepth)
         issue(band, ArrayRef(order).slice(column / 2, width / 2), column, step);
     }

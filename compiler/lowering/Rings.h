@@ -30,7 +30,7 @@ void copyBox(Emitter &b, const Slot &slot, mlir::Value address, mlir::Value map,
 struct Team {
   mlir::Value index;
   int64_t threads;
-  Barrier barrier;
+  int64_t barrier;
 };
 /// Zeroes a swizzled buffer from `row` on, if there is such a row.
 void clearRows(Emitter &b, warp::BufferType buffer, mlir::Value address, mlir::Value row,

@@ -1,3 +1,4 @@
+#include "compiler/schedule/Feeds.h"
 #include "compiler/schedule/GridAxes.h"
 #include "compiler/schedule/Passes.h"
 #include "dialects/tile/Builder.h"
@@ -12,9 +13,34 @@ namespace attile {
 
 namespace {
 
-/// The positions of a loop between two visits to the vault. A sum of this many loses about as much
-/// as rounding it to bf16 does.
-constexpr int64_t kPeriod = 4096;
+/// The positions of a loop between two visits to the vault. A sum of this many equal terms comes
+/// out 2% short, which is about what rounding one weight to e4m3 does.
+constexpr int64_t kPeriod = 1024;
+
+/// Makes `product` start from zero, and adds it to a total in the next turn, by when it has ended.
+/// Its variable went through `rescale`.
+void addLater(ForOp loop, MapOp rescale, MmaOp product) {
+  auto last = cast<BlockArgument>(rescale.getInputs()[0]);
+  Value change = rescale.getInputs()[1];
+  tile::Builder b(loop);
+  IRRewriter rewriter(loop);
+  // The total of the earlier products, and what puts it in the units of the last one.
+  loop = loop.carryAlso(rewriter,
+                        {b.constant(0.F, last.getType()), b.constant(0.F, change.getType())});
+  const auto carried = loop.getRegionIterArgs().take_back(2);
+  b.setInsertionPoint(rescale);
+  Operation *yield = loop.getBody()->getTerminator();
+  yield->setOperands(yield->getNumOperands() - 2, 2,
+                     {b.map(Function::Fma, {carried[0], carried[1], last}), change});
+  product.getAccMutable().clear();
+  rescale.erase();
+
+  b.setInsertionPointAfter(loop);
+  const ValueRange results = loop.getResults().take_back(2);
+  Value sum = loop.getTiedLoopResult(last),
+        total = b.map(Function::Fma, {results[0], results[1], sum});
+  sum.replaceAllUsesExcept(total, total.getDefiningOp());
+}
 
 /// `rescale` takes a variable of `loop`, and its product goes on from there.
 void bank(ForOp loop, MapOp rescale, Value vault) {
@@ -66,10 +92,12 @@ void bankSums(warp::BlockOp block) {
     const int64_t columns = findAxis(op.getType(), product.columns).getSize();
     const int64_t elements = findAxis(op.getType(), product.rows).getSize() * columns;
     const int64_t warpgroups = schedule.warpgroupsDown() * schedule.sharersOf(columns);
+    const int64_t words = elements / (warpgroups * warp::kWarpgroupThreads);
     tile::Builder top(op.getLoc(), OpBuilder::atBlockBegin(block.getBody()));
-    bank(loop, rescale,
-         warp::VaultOp::create(top, top.getType<warp::VaultType>(),
-                               elements / (warpgroups * warp::kWarpgroupThreads)));
+    if (words <= kMostUnbanked && rescale->hasOneUse())
+      addLater(loop, rescale, op);
+    else
+      bank(loop, rescale, warp::VaultOp::create(top, top.getType<warp::VaultType>(), words));
   }
 }
 

@@ -18,6 +18,8 @@ constexpr int64_t kFetchedBytesPerCycle = 48;
 constexpr double kLatencyCycles = 270, kPointCycles = 100, kFetchCycles = 1500;
 /// For each element of a result, with and without the copy engine.
 constexpr double kSendCycles = 0.14, kStoreCycles = 0.45;
+/// For one warp and each byte, with its share of the waits around a tile.
+constexpr double kWidenCycles = 0.42, kTransposeCycles = 0.14;
 constexpr int64_t kSparseExtent = 2048;
 /// Addresses, counters and the state of rows.
 constexpr int64_t kSpareRegisters = 26;
@@ -183,10 +185,17 @@ void CostModel::addOperand(Value operand, StringAttr depth, bool ones, ForOp loo
   const int64_t fetched = bytesOf(beforeWidening(operand).getType());
   const bool repeats = dependsOn(operand, loop);
   const int64_t slots = repeats ? schedule.stages : schedule.prefetch;
-  if (streams && (beforeWidening(operand) != operand || GridAxes::needsTransposing(operand, depth)))
+  const bool widens = beforeWidening(operand) != operand;
+  if (streams && (widens || GridAxes::needsTransposing(operand, depth))) {
     shared += fetched * slots + bytes * (repeats ? kConvertedSlots : 1);
-  else
+    const auto warps =
+        static_cast<double>(std::max<int64_t>(4 * (schedule.producerGroups() - 1), 2));
+    if (repeats)
+      steps[loop].convertCycles +=
+          static_cast<double>(fetched) * (widens ? kWidenCycles : kTransposeCycles) / warps;
+  } else {
     shared += bytes * (streams ? slots : 1);
+  }
   if (repeats)
     steps[loop].fetchedBytes += fetched;
 }
@@ -213,7 +222,9 @@ void CostModel::addProduct(const Product &product) {
     addOperand(product.lhs, product.depth, /*ones=*/false, loop);
   addOperand(product.rhs, product.depth, ones, loop);
 
-  widest = std::max(widest, std::min(columns / sharers, warp::kMmaMaxColumns));
+  widest =
+      std::max(widest, std::min(columns / sharers,
+                                warp::kMmaMaxColumns / (schedule.producerGroups() > 1 ? 2 : 1)));
   Step &step = steps[loop];
   const bool joinsAnother = llvm::any_of(op->getUsers(), [&](Operation *user) {
     return isa<MapOp>(user) && cast<MapOp>(user).getFunction() == Function::Add &&
@@ -226,8 +237,9 @@ void CostModel::addProduct(const Product &product) {
     (!dependsOn(op, loop) ? heldRegisters : follows ? step.following : step.opening) += results;
   if (dependsOn(op, loop) && !follows && !joinsAnother)
     step.crowded = std::max(step.crowded, (countTilesKeptAcross(op) + 1) * results);
-  // Without a softmax, an 8-bit product is added to its sum afterwards.
-  if (product.isNarrow() && loop && !isWeights && !dependsOn(op, loop))
+  // An 8-bit product is added to its sum afterwards, unless that is a softmax's and has a vault.
+  if (product.isNarrow() && loop && !dependsOn(op, loop) &&
+      (!isWeights || results <= kMostUnbanked))
     step.opening += results;
   if (held)
     (reused ? heldRegisters : step.operands) += rows * depth * bytes / down / 4;
@@ -246,9 +258,9 @@ int64_t CostModel::registers() const {
         std::max({passing, step.operands + step.following + (step.keepsAll ? step.opening : 0),
                   std::max(step.opening, step.crowded) + schedule.eager * step.operands / 2});
   // The assembler fits each instruction into the registers that a thread starts with.
-  const int64_t atLaunch =
-      (schedule.registers() * schedule.warpgroups + schedule.producerRegisters()) /
-      (schedule.warpgroups + 1);
+  const int64_t atLaunch = (schedule.registers() * schedule.warpgroups +
+                            schedule.producerRegisters() * schedule.producerGroups()) /
+                           (schedule.warpgroups + schedule.producerGroups());
   if (schedule.hasProducers() && widest / 2 + kSpareRegisters > atLaunch)
     return INT64_MAX;
   return heldRegisters + passing + kSpareRegisters;
@@ -295,8 +307,8 @@ double CostModel::cycles(Extents extents, int64_t multiprocessors) const {
         (tensor + 1.33 * vector) / static_cast<double>(schedule.warpgroups) + kLatencyCycles;
     const double fetch = static_cast<double>(step.fetchedBytes) / kFetchedBytesPerCycle;
     // The units never overlap perfectly, and what is fetched costs power.
-    const double turn =
-        std::max({tensor, vector, chain, fetch}) + fetch / 15 + vector / 5 + kLatencyCycles / 4;
+    const double turn = std::max({tensor, vector, chain, fetch, step.convertCycles}) + fetch / 15 +
+                        vector / 5 + kLatencyCycles / 4;
     const double stores =
         static_cast<double>(step.storedElements) * (schedule.send ? kSendCycles : kStoreCycles);
     const Turns turns = turnsOf(loop, extents);

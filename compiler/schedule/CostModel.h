@@ -35,6 +35,8 @@ private:
     /// Whether all three are in use at once.
     bool keepsAll = false;
     int64_t tensorCycles = 0, vectorCycles = 0, fetchedBytes = 0, storedElements = 0;
+    /// Of the producers that widen or transpose tiles.
+    double convertCycles = 0;
   };
 
   /// For one grid point.

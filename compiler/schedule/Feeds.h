@@ -10,6 +10,9 @@ namespace attile {
 /// The slots of a ring that is filled by converting another's.
 constexpr int64_t kConvertedSlots = 2;
 
+/// The most registers of a softmax's sum of 8-bit products for which a thread has as many again.
+constexpr int64_t kMostUnbanked = 64;
+
 /// The 8-bit tile that `value` widens to 16 bits, or else `value`.
 mlir::Value beforeWidening(mlir::Value value);
 

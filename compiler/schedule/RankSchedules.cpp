@@ -6,6 +6,7 @@
 #include "compiler/analysis/HostValues.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/CostModel.h"
+#include "compiler/schedule/Feeds.h"
 #include "compiler/schedule/Workload.h"
 #include "compiler/transforms/PackRows.h"
 #include "compiler/transforms/SplitLoops.h"
@@ -241,6 +242,19 @@ private:
     return overridden(schedule);
   }
 
+  /// Gives each operand that is widened or transposed a warpgroup to do that, as far as they fit.
+  void addConverters(GridSchedule &schedule) const {
+    constexpr int64_t kMostGroups = 3;
+    for (const Product &product : axes.products()) {
+      GridSchedule more = schedule;
+      more.assist = std::min(more.assist + 1, kMostGroups);
+      if ((beforeWidening(product.rhs) != product.rhs ||
+           GridAxes::needsTransposing(product.rhs, product.depth)) &&
+          schedule.assist && fits(overridden(more)))
+        schedule = overridden(more);
+    }
+  }
+
   std::vector<GridSchedule> withTensorCores(int64_t warpgroups) {
     std::vector<GridSchedule> fitting;
     if (axes.products().empty())
@@ -270,6 +284,7 @@ private:
           !(fits(schedule) || (isFixed && !overrides.empty())))
         continue;
       // Spend what is left, on what gains most first.
+      addConverters(schedule);
       using Upgrade = std::pair<int64_t GridSchedule::*, int64_t>;
       for (auto [field, value] : std::initializer_list<Upgrade>{{&GridSchedule::eager, 1},
                                                                 {&GridSchedule::hold, 1},
@@ -300,9 +315,12 @@ private:
       return best;
     for (const int64_t width : {128, 64, 32}) {
       GridSchedule schedule = lean(1, width, warp::kMmaMaxColumns);
+      // The ring hides the ends of grid points already, and less code starts sooner.
+      schedule.overlap = 1;
       schedule.tensorize = 0;
       if (schedule = overridden(schedule); !schedule.cores || !fits(schedule))
         continue;
+      addConverters(schedule);
       for (auto field : {&GridSchedule::hold, &GridSchedule::stages})
         for (GridSchedule more = schedule;
              ++(more.*field) <= (field == &GridSchedule::hold ? 1 : kDeepRing);)

@@ -27,8 +27,8 @@ ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
       {"tensorize", &GridSchedule::tensorize, 0, 1, "softmaxes are tensorized"},
       {"send", &GridSchedule::send, 0, 16,
        "panels through which a warp sends results to the copy engine; 0 for plain stores"},
-      {"assist", &GridSchedule::assist, 0, 1,
-       "producer warps also gather rows, and widen or transpose 8-bit tiles"},
+      {"assist", &GridSchedule::assist, 0, 3,
+       "so many warpgroups of producers also gather rows, and widen or transpose 8-bit tiles"},
       {"across", &GridSchedule::across, 0, 1,
        "warpgroups hold the same rows, and share out whole axes of more than 256 columns"},
       {"pack", &GridSchedule::pack, 0, 1, "heads that share an operand become rows of one tile"},
@@ -69,14 +69,15 @@ static int64_t registerPool(int64_t warpgroups) { return 512 / warpgroups / 8 * 
 
 int64_t GridSchedule::registers() const {
   constexpr int64_t kMost = 255;
-  const int64_t fewest = assist ? 32 : 24;
-  const int64_t pool =
-      hasProducers() ? registerPool(warpgroups + 1) - fewest : registerPool(warpgroups);
+  const int64_t producers = hasProducers() ? producerGroups() : 0;
+  const int64_t pool = registerPool(warpgroups + producers) - producers * (assist ? 32 : 24);
   return std::min(pool / warpgroups / 8 * 8, kMost);
 }
 
 int64_t GridSchedule::producerRegisters() const {
-  return registerPool(warpgroups + 1) - warpgroups * registers();
+  const int64_t left =
+      registerPool(warpgroups + producerGroups()) - warpgroups * llvm::alignTo(registers(), 8);
+  return left / producerGroups() / 8 * 8;
 }
 
 std::string Schedule::str() const {

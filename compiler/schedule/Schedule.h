@@ -33,6 +33,7 @@ struct GridSchedule {
 
   /// Whether some warps only fetch, so that the others may have more registers.
   bool hasProducers() const { return stages > 0; }
+  int64_t producerGroups() const { return std::max<int64_t>(assist, 1); }
   /// How many warpgroups share out the rows of a product.
   int64_t warpgroupsDown() const { return across ? 1 : warpgroups; }
   /// How many warpgroups share out so many columns.

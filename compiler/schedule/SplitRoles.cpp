@@ -14,9 +14,6 @@ namespace attile {
 
 namespace {
 
-/// The registers of each producer beside one warpgroup of workers, if there are two of producers.
-constexpr int64_t kRoomyProducer = 120, kMostRegisters = 256;
-
 constexpr auto kIsFetch = llvm::IsaPred<warp::FillOp, warp::FillPagesOp, warp::GatherOp>;
 
 /// Copies an item's fills that `wants` accepts, with the scalar code and the control around them.
@@ -82,15 +79,13 @@ public:
     const int64_t workers = schedule.warpgroups * warp::kWarpgroupWarps;
     const FillCopier own(item, [&](Operation *op) { return kIsFetch(op) && !isInLoop(op); });
     const SmallVector<Helper, 3> helpers = assignHelpers(workers + 1);
-    int64_t listeners = 0, producerWarps = warp::kWarpgroupWarps;
-    for (const Helper &helper : helpers) {
+    const int64_t producerWarps = schedule.producerGroups() * warp::kWarpgroupWarps;
+    int64_t listeners = 0;
+    for (const Helper &helper : helpers)
       listeners += helper.warps;
-      producerWarps = std::max(producerWarps, helper.first + helper.warps - workers);
-    }
     createMailbox(listeners);
     // Two warpgroups have all the registers that they can address already.
     const bool movesRegisters = workers + producerWarps > 2 * warp::kWarpgroupWarps;
-    const bool isRoomy = schedule.warpgroups == 1;
 
     Block &body = *block.getBody();
     const Block::iterator plan = std::next((*body.getOps<warp::FollowOp>().begin())->getIterator());
@@ -100,7 +95,7 @@ public:
 
     b.setInsertionPointToStart(producers);
     if (movesRegisters)
-      warp::RegistersOp::create(b, isRoomy ? kRoomyProducer : schedule.producerRegisters());
+      warp::RegistersOp::create(b, schedule.producerRegisters());
     Block *planner = createRole(workers, 1);
     planner->getOperations().splice(planner->end(), body.getOperations(), plan, body.end());
     for (const Helper &helper : helpers) {
@@ -123,7 +118,7 @@ public:
 
     b.setInsertionPointToStart(consumers);
     if (movesRegisters)
-      warp::RegistersOp::create(b, isRoomy ? kMostRegisters : schedule.registers(), /*claim=*/true);
+      warp::RegistersOp::create(b, llvm::alignTo(schedule.registers(), 8), /*claim=*/true);
     item.walk([](Operation *op) {
       if (kIsFetch(op) || isa<warp::ConvertOp>(op))
         op->erase();
@@ -149,10 +144,13 @@ private:
     return loop && item->isAncestor(loop);
   }
 
-  /// One warp streams the tiles of loops. The spare ones convert tiles, or else share in gathering.
+  /// One warp streams the tiles of loops. Further warpgroups convert tiles, or else the spare warps
+  /// do. If those are left, they share in gathering.
   SmallVector<Helper, 3> assignHelpers(int64_t first) {
     constexpr int64_t kSpareWarps = 2;
-    const bool converts = contains<warp::ConvertOp>(item);
+    SmallVector<warp::ConvertOp> converts;
+    item.walk([&](warp::ConvertOp op) { converts.push_back(op); });
+    const bool usesSpares = schedule.producerGroups() == 1 && !converts.empty();
     SetVector<Value> rings;
     bool gathers = false;
     item.walk([&](Operation *op) {
@@ -163,26 +161,28 @@ private:
     });
     SmallVector<Helper, 3> helpers;
     const int64_t streamers =
-        std::min<int64_t>(std::ssize(rings),
-                          gathers && (!converts || schedule.warpgroups == 1) ? 1 + kSpareWarps : 1);
+        std::min<int64_t>(std::ssize(rings), gathers && !usesSpares ? 1 + kSpareWarps : 1);
     for (const int64_t number : llvm::seq(streamers))
       helpers.push_back(
           {first + number, 1, FillCopier(item, [&](Operation *op) {
              return kIsFetch(op) && isInLoop(op) &&
                     (llvm::find(rings, op->getOperand(0)) - rings.begin()) % streamers == number;
            })});
-    if (!converts)
-      return helpers;
 
-    // Beside one warpgroup of workers, there is room for a whole one more.
-    const int64_t warps = schedule.warpgroups == 1 ? warp::kWarpgroupWarps : kSpareWarps;
-    first += schedule.warpgroups == 1 ? 1 + kSpareWarps : 1;
-    item.walk([&](warp::ConvertOp op) {
-      op.setFirst(first);
+    const int64_t warps = usesSpares ? kSpareWarps : warp::kWarpgroupWarps;
+    const int64_t teams =
+        std::min<int64_t>(std::ssize(converts), usesSpares ? 1 : schedule.producerGroups() - 1);
+    first += usesSpares ? 1 : 1 + kSpareWarps;
+    for (auto [number, op] : llvm::enumerate(converts)) {
+      op.setFirst(first + static_cast<int64_t>(number) % teams * warps);
       op.getRing().getDefiningOp<warp::RingOp>().setFillers(warps);
       op.getSource().getDefiningOp<warp::RingOp>().setReaders(warps);
-    });
-    helpers.push_back({first, warps, FillCopier(item, llvm::IsaPred<warp::ConvertOp>)});
+    }
+    for (int64_t team = 0; team < teams; ++team, first += warps)
+      helpers.push_back({first, warps, FillCopier(item, [&](Operation *op) {
+                           auto convert = dyn_cast<warp::ConvertOp>(op);
+                           return convert && std::cmp_equal(convert.getFirst(), first);
+                         })});
     return helpers;
   }
 

@@ -29,7 +29,7 @@ bool foldIntoChain(MapOp sum) {
   auto variable = dyn_cast<BlockArgument>(sum.getInputs()[0]);
   if (!first || first == last || !first->hasOneUse() || !variable ||
       first->getBlock() != variable.getOwner() || first.getType() != variable.getType() ||
-      !isRunning(sum))
+      !isRunning(sum) || elementOf(first.getLhs()).isFloat(8))
     return false;
   first.getAccMutable().assign(variable);
   sum.replaceAllUsesWith(last.getResult());

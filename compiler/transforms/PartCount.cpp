@@ -9,7 +9,7 @@ constexpr int64_t kPointTurns = 2, kMergeTurns = 2;
 /// With more rounds of points than this, the last one's idle places matter little.
 constexpr int64_t kMostRounds = 4;
 /// The positions of a part that is long enough to hide its start and end.
-constexpr int64_t kLongPart = 2048;
+constexpr int64_t kLongPart = 4096;
 /// The fewest turns that are worth a part of their own.
 constexpr int64_t kFewestTurns = 2;
 

@@ -10,9 +10,6 @@ using enum attile::tile::Function;
 
 namespace attile {
 
-/// How many parts a merge reads before it waits for any.
-constexpr int64_t kPartsAtOnce = 8;
-
 static Function combinerOf(Accumulation kind) {
   switch (kind) {
   case Accumulation::Sum: return Add;
@@ -111,24 +108,20 @@ void Partials::store(tile::Builder &b, Value part, ArrayRef<Slot> slots) const {
       StoreOp::create(b, result, tensor, subscripts(b, part, slots, result.getType()));
 }
 
-/// One turn of a merge: a batch of parts, and the values that the turns so far have given.
+/// One turn of a merge: a tile of parts, and the values that the turns so far have given.
 class Partials::Merger {
 public:
-  Merger(const Partials &partials, tile::Builder &b, ArrayRef<Slot> slots, Value first, Value parts,
-         ValueRange before)
-      : values(before), partials(partials), b(b) {
-    for (const int64_t offset : llvm::seq(kPartsAtOnce)) {
-      Value part = b.add(first, offset);
-      exists.push_back(b.lt(part, parts));
-      // The slots of further parts hold anything, and need not be fetched.
-      numbers.push_back(b.select(exists.back(), part, -1));
-    }
-    for (auto [tensor, value] : llvm::zip_equal(partials.tensors, values)) {
-      SmallVector<Value> &row = loaded.emplace_back();
-      for (Value part : tensor ? numbers : ArrayRef<Value>())
-        row.push_back(
-            LoadOp::create(b, tensor, partials.subscripts(b, part, slots, value.getType())));
-    }
+  Merger(const Partials &partials, tile::Builder &b, ArrayRef<Slot> slots, Value numbers,
+         Value parts, ValueRange before)
+      : values(before), partials(partials), b(b), axis(axesOf(numbers)[0].getName()),
+        exists(b.lt(numbers, parts)) {
+    // The slots of further parts hold anything. Outside the tensor, they load as 0.
+    numbers = b.select(exists, numbers, -1);
+    for (auto [tensor, value] : llvm::zip_equal(partials.tensors, values))
+      loaded.push_back(
+          tensor
+              ? LoadOp::create(b, tensor, partials.subscripts(b, numbers, slots, value.getType()))
+              : Value());
   }
 
   void run() {
@@ -144,52 +137,42 @@ public:
   SmallVector<Value> values;
 
 private:
-  SmallVector<Value> read(unsigned number, Scalar missing) {
-    return llvm::map_to_vector(llvm::zip_equal(exists, loaded[number]), [&](auto part) {
-      auto [isThere, value] = part;
-      return b.select(isThere, value, b.constant(missing, elementOf(value)));
-    });
+  Value read(unsigned number, Scalar missing) {
+    return b.select(exists, loaded[number], b.constant(missing, elementOf(loaded[number])));
   }
 
-  Value combine(Function f, Value total, ArrayRef<Value> terms) {
-    for (Value term : terms)
-      total = b.map(f, {total, term});
-    return total;
+  Value combine(Function f, Value earlier, Value terms) {
+    return b.map(f, {earlier, b.reduce(f, terms, axis)});
   }
 
   void merge(const Softmax &softmax) {
-    SmallVector<Value> highs = read(softmax.high, -FLT_MAX), lows = read(softmax.low, -INFINITY);
-    Value high = combine(Max, values[softmax.high], highs);
-    highs.push_back(values[softmax.high]);
-    lows.push_back(values[softmax.low]);
+    Value highs = read(softmax.high, -FLT_MAX), high = combine(Max, values[softmax.high], highs);
     // Taking out the large half first keeps the small one exact.
-    for (auto [own, low] : llvm::zip_equal(highs, lows))
-      low = b.add(b.sub(own, high), low);
-    Value top = combine(Max, b.f32(-FLT_MAX), lows);
-    const auto weights = llvm::map_to_vector(lows, [&](Value low) {
-      return b.map(Exp2Flush, {b.mul(b.sub(low, top), std::numbers::log2e)});
-    });
-    Value total = combine(Add, b.f32(0), weights);
+    Value lows = b.add(b.sub(highs, high), read(softmax.low, -INFINITY));
+    Value low = b.add(b.sub(values[softmax.high], high), values[softmax.low]);
+    Value top = combine(Max, b.max(low, -FLT_MAX), lows);
+    auto weigh = [&](Value it) {
+      return b.map(Exp2Flush, {b.mul(b.sub(it, top), std::numbers::log2e)});
+    };
+    Value weight = weigh(low), weights = weigh(lows), total = combine(Add, weight, weights);
     Value inverse = b.select(b.eq(total, 0.F), 0.F, b.map(Div, {1.F, total}));
     values[softmax.high] = high;
     values[softmax.low] = b.add(top, b.map(Log, {total}));
-    for (const unsigned number : softmax.sums) {
-      Value sum = b.mul(values[number], b.mul(weights.back(), inverse));
-      for (auto [weight, term] : llvm::zip(weights, loaded[number]))
-        sum = b.map(Fma, {term, b.mul(weight, inverse), sum});
-      values[number] = sum;
-    }
+    for (const unsigned number : softmax.sums)
+      values[number] = combine(Add, b.mul(values[number], b.mul(weight, inverse)),
+                               b.mul(loaded[number], b.mul(weights, inverse)));
   }
 
   const Partials &partials;
   tile::Builder &b;
-  SmallVector<Value> exists, numbers;
-  /// For each variable and part; 0 for a part that does not exist.
-  SmallVector<SmallVector<Value>> loaded;
+  StringAttr axis;
+  Value exists;
+  /// For each variable.
+  SmallVector<Value> loaded;
 };
 
-SmallVector<Value> Partials::merge(tile::Builder &b, Value parts, ArrayRef<Slot> slots,
-                                   TypeRange types) const {
+SmallVector<Value> Partials::merge(tile::Builder &b, Value parts, int64_t atOnce,
+                                   ArrayRef<Slot> slots, TypeRange types) const {
   SmallVector<Scalar> starts(types.size(), int64_t{0});
   for (auto [number, f] : others)
     starts[number] = identityOf(f, elementOf(types[number]));
@@ -200,12 +183,14 @@ SmallVector<Value> Partials::merge(tile::Builder &b, Value parts, ArrayRef<Slot>
   const auto inits = llvm::map_to_vector(llvm::zip_equal(starts, types), [&](auto variable) {
     return b.constant(std::get<0>(variable), std::get<1>(variable));
   });
-  auto turns = scf::ForOp::create(b, b.i64(0), parts, b.i64(kPartsAtOnce), inits,
+  auto turns = scf::ForOp::create(b, b.i64(0), parts, b.i64(atOnce), inits,
                                   [](OpBuilder &, Location, Value, ValueRange) {});
   {
     const OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(turns.getBody());
-    Merger merger(*this, b, slots, turns.getInductionVar(), parts, turns.getRegionIterArgs());
+    Value offsets = b.positions(b.i64(0), AxisAttr::get(b.getStringAttr("merged.part"), atOnce));
+    Merger merger(*this, b, slots, b.add(turns.getInductionVar(), offsets), parts,
+                  turns.getRegionIterArgs());
     merger.run();
     scf::YieldOp::create(b, merger.values);
   }

@@ -27,8 +27,8 @@ public:
   /// Makes sums start from their first values only in part 0.
   void startPart(mlir::Value part);
   void store(tile::Builder &b, mlir::Value part, llvm::ArrayRef<Slot> slots) const;
-  /// What the whole loop would have given, as `types`, which may name the axes of the slots anew.
-  llvm::SmallVector<mlir::Value> merge(tile::Builder &b, mlir::Value parts,
+  /// What the whole loop would have given, as `types`. It reads so many parts `atOnce`.
+  llvm::SmallVector<mlir::Value> merge(tile::Builder &b, mlir::Value parts, int64_t atOnce,
                                        llvm::ArrayRef<Slot> slots, mlir::TypeRange types) const;
 
 private:

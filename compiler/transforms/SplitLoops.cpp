@@ -30,8 +30,8 @@ namespace {
 constexpr int64_t kScratchElements = int64_t{1} << 24;
 /// Of a ragged batch, the sequences with more rows than this are never split.
 constexpr int64_t kMostRaggedRows = 128;
-/// What one block of a merge takes: a wide load for each of its threads.
-constexpr int64_t kMergedElements = 512;
+/// What one block of a merge reads before it waits: so many elements of each of so many parts.
+constexpr int64_t kMergedElements = 512, kMergedParts = 16;
 
 /// The ops of a body that need the results of its loops, or that follow the last of them.
 SmallVector<Operation *> endingOf(ArrayRef<ForOp> loops) {
@@ -209,24 +209,25 @@ private:
     return {first, b.sub(b.positions(grid.getIndex(), grid.getAxisAttr()), grid.getLower())};
   }
 
-  /// How many rows of `grid` one point of the merge takes.
-  AxisAttr mergedAxisOf(GridOp grid) {
-    StringAttr name = grid.getAxisAttr().getName();
-    int64_t elements = 1;
+  /// How many rows of the loops' results fit in so many elements: a power of 2, from 1 to `most`.
+  int64_t rowsIn(int64_t elements, int64_t most) const {
+    int64_t row = 1;
     for (const Partials &partial : partials)
-      for (Value result : partial.getLoop().getResults())
-        elements =
-            std::max(elements, llvm::product_of(llvm::map_range(withoutAxis(axesOf(result), name),
-                                                                std::mem_fn(&AxisAttr::getSize))));
-    const auto rows = static_cast<int64_t>(llvm::bit_floor<uint64_t>(kMergedElements / elements));
-    return AxisAttr::get(host.getStringAttr(name.getValue() + ".merged"),
-                         std::gcd(grid.getStep(), std::max<int64_t>(rows, 1)));
+      for (Value result : partial.getLoop().getResults()) {
+        const Axes axes = withoutAxis(axesOf(result), own.empty() ? StringAttr() : own.front());
+        row =
+            std::max(row, llvm::product_of(llvm::map_range(axes, std::mem_fn(&AxisAttr::getSize))));
+      }
+    return std::gcd(most, static_cast<int64_t>(
+                              llvm::bit_floor<uint64_t>(std::max<int64_t>(elements / row, 1))));
   }
 
   /// Makes the points of `copy` the runs of rows that `capacity` has room for, and `work` a loop
   /// over one of those. With bounds that the host knows, no block has to search for its rows.
-  void takeFewRows(GridOp copy, AxisAttr axis, Value capacity, scf::IfOp work) {
+  void takeFewRows(GridOp copy, Value capacity, scf::IfOp work) {
     StringAttr name = copy.getAxisAttr().getName();
+    auto axis = AxisAttr::get(host.getStringAttr(name.getValue() + ".merged"),
+                              rowsIn(kMergedElements, copy.getStep()));
     sinkInto(work, makesTile);
     retypeTiles(work, [&](TileType type) {
       Axes axes(type.getAxes());
@@ -271,9 +272,10 @@ private:
       if (grid.getAxis())
         slot.first = b.mul(b.floorDiv(slot.first, grid.getStep()), grid.getStep());
     }
+    const int64_t atOnce = rowsIn(kMergedParts * kMergedElements, kMergedParts);
     for (const Partials &partial : partials) {
       Operation *loop = copyOf(partial.getLoop());
-      loop->replaceAllUsesWith(partial.merge(b, count, slots, loop->getResultTypes()));
+      loop->replaceAllUsesWith(partial.merge(b, count, atOnce, slots, loop->getResultTypes()));
       loop->erase();
     }
     for (Operation *op : ending)
@@ -285,8 +287,7 @@ private:
 
     const GridOp *rows = llvm::find_if(nest, [](GridOp grid) { return grid.getAxisAttr(); });
     if (rows != nest.end())
-      takeFewRows(cast<GridOp>(copyOf(*rows)), mergedAxisOf(*rows), slotSizes[rows - nest.begin()],
-                  work);
+      takeFewRows(cast<GridOp>(copyOf(*rows)), slotSizes[rows - nest.begin()], work);
     merge.getUpperMutable().assign(host.select(splits, merge.getUpper(), merge.getLower()));
   }
 

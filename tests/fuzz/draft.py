@@ -16,7 +16,7 @@ SETTINGS = {
     "turns": (0, 1),
     "tensorize": (0, 1),
     "send": (0, 1, 2, 16),
-    "assist": (0, 1),
+    "assist": (0, 1, 2, 3),
     "pack": (0, 1),
     "split": (0, 5, 132),
 }

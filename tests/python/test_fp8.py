@@ -48,6 +48,9 @@ def test_scales_for_each_head(routed, d, causal):
 def test_scales_for_each_block(device):
     inputs = device.qkv(200, 400, heads=2, groups=1, d=128, dtype=E4M3)
     factors = scales(device, 1, 2, 2), scales(device, 1, 1, 4), 100 * scales(device, 1, 1, 4)
+    # Peaked scores show whether a row's largest weight is rounded.
+    factors[0].mul_(3)
+    factors[2][0, 0, 1:3] *= device.ints([0, -1])
     results = device.run(fp8.per_block, *inputs, *factors, causal=True)
     real = (
         t.double() * it.repeat_interleave(128, 2)[..., : t.shape[1], None].transpose(1, 2)
@@ -56,14 +59,18 @@ def test_scales_for_each_block(device):
     assert_as_good_as_rounded_weights(results, *real, causal=True)
 
 
-def test_long_sums_stay_accurate(device):
-    """Values of one sign show what an accumulator drops."""
-    n = 2**17 if device.name == "cuda" else 9000
-    q, k, v = device.qkv(64, n, d=64, dtype=torch.float32)
+@pytest.mark.parametrize(("e", "loss"), [(128, 2**-8), (256, 0.025)])
+def test_long_sums_stay_accurate(device, e, loss):
+    """Even weights on values of one sign show what the tensor cores drop.
+
+    A narrow sum leaves them after each tile, and a wide one after 1,024 keys.
+    """
+    n = 2**17 if device.name == "cuda" else 3100
+    q, k, v = device.qkv(64, n, d=64, e=e, dtype=torch.float32)
     q, k, v = (t.to(E4M3) for t in (q / 4, k, v + 2))
     out, _ = device.run(fp8.per_head.with_options(schedule="split=0"), q, k, v)
     expected = attention(q, k, v).out
-    assert (out - expected).norm() <= 2**-7 * expected.norm()
+    assert (out - expected).norm() <= loss * expected.norm()
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,16 @@
 #include "instructions/Decoder.h"
 
 #include <charconv>
+#include <cmath>
 #include <cstring>
+#include <span>
 
 namespace attile::emulator {
 namespace {
 
 constexpr unsigned kRows = 16, kMaxDepth = 32, kMaxColumns = 256, kChunkElements = 8;
-/// The bits that the tensor cores keep of a sum of 8-bit products: 13 after the point.
-constexpr uint32_t kCoarseBits = ~uint32_t{0} << 10;
+/// The bits after the point that the tensor cores keep in a sum of 8-bit products.
+constexpr int kCoarseBits = 13;
 
 /// A matrix in shared memory, as "Matrix Descriptor Format" in the PTX manual defines it.
 class Descriptor {
@@ -108,6 +110,20 @@ void readLeft(Warp &warp, const Factor &a, Left &left) {
             a.value(warp[a.regs[i]][lane] >> a.type.bits * part));
 }
 
+/// Cuts every term where the largest one's bits end, and then the sum where its own do.
+float addCoarsely(std::span<const float> terms) {
+  auto unitOf = [](double value) { return std::ldexp(1, std::ilogb(value) - kCoarseBits); };
+  double largest = 0, exact = 0, sum = 0;
+  for (const double term : terms)
+    largest = std::max(largest, std::abs(term)), exact += term;
+  if (largest == 0 || !std::isfinite(exact))
+    return static_cast<float>(exact);
+  const double unit = unitOf(largest);
+  for (const double term : terms)
+    sum += std::trunc(term / unit) * unit;
+  return sum == 0 ? 0 : static_cast<float>(std::trunc(sum / unitOf(sum)) * unitOf(sum));
+}
+
 void multiply(Warp &warp, const Left &left, const Right &right,
               const std::vector<Reg> &accumulators, bool accumulate, unsigned depth) {
   for (size_t group = 0; group < accumulators.size() / 4; ++group)
@@ -118,7 +134,14 @@ void multiply(Warp &warp, const Left &left, const Right &right,
       if (accumulate)
         std::memcpy(&sums[0], upper, sizeof(Register)),
             std::memcpy(&sums[1], lower, sizeof(Register));
-      for (unsigned k = 0; k < depth; ++k) {
+      for (unsigned row = 0; depth == kMaxDepth && row < 2 * kLanes; ++row) {
+        const unsigned half = row / kLanes, lane = row % kLanes;
+        std::array<float, kMaxDepth + 1> terms = {sums[half][lane]};
+        for (unsigned k = 0; k < depth; ++k)
+          terms[k + 1] = left[half][k][lane] * right[group][column][k][lane % 4];
+        sums[half][lane] = addCoarsely(terms);
+      }
+      for (unsigned k = 0; depth < kMaxDepth && k < depth; ++k) {
         const Quad quad = right[group][column][k];
         const Register b =
             __builtin_shufflevector(quad, quad, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0,
@@ -128,9 +151,6 @@ void multiply(Warp &warp, const Left &left, const Right &right,
       }
       std::memcpy(upper, &sums[0], sizeof(Register)),
           std::memcpy(lower, &sums[1], sizeof(Register));
-      if (depth == kMaxDepth)
-        for (unsigned lane = 0; lane < kLanes; ++lane)
-          upper[lane] &= kCoarseBits, lower[lane] &= kCoarseBits;
     }
 }
 

@@ -101,8 +101,8 @@ TEST_F(ChunkCopy, FillsTheRestWithZeros) {
 }
 
 TEST_F(ChunkCopy, ReadBeforeItsWait) {
-  expectAlways(edit(kChunks, "mbarrier.try_wait", "ld.shared.b32 %r2, [%r0]; mbarrier.try_wait"), 32,
-               failsWith(Status::LaunchFailed, "this read may overtake"));
+  expectAlways(edit(kChunks, "mbarrier.try_wait", "ld.shared.b32 %r2, [%r0]; mbarrier.try_wait"),
+               32, failsWith(Status::LaunchFailed, "this read may overtake"));
 }
 
 class BulkStore : public Emulator {
