@@ -2,9 +2,13 @@
 
 #include "dialects/warp/Warp.h"
 
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/OptBisect.h>
+#include <llvm/IR/PatternMatch.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
@@ -48,6 +52,18 @@ const llvm::Target &nvptx() {
   return *kTarget;
 }
 
+/// When `ptxas` (12.8 to 13.0) fuses two minima or maxima, it drops the sign of a negated operand.
+/// So integers are subtracted from a zero that it cannot know: launches have one dimension.
+void hideNegations(llvm::Function &function) {
+  using namespace llvm::PatternMatch;
+  for (llvm::Instruction &op : llvm::instructions(function))
+    if (op.getType()->isIntegerTy() && match(&op, m_Neg(m_Value()))) {
+      llvm::IRBuilder<> b(&op);
+      llvm::Value *zero = b.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_z, {});
+      op.setOperand(0, b.CreateZExtOrTrunc(zero, op.getType()));
+    }
+}
+
 /// The passes before this have already unrolled, vectorised and placed everything, so these only
 /// clean up. None of them moves code out of a loop, which would hold registers through it.
 void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
@@ -69,6 +85,7 @@ void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   passes.addPass(llvm::SimplifyCFGPass());
   passes.addPass(llvm::ADCEPass());
   llvm::createModuleToFunctionPassAdaptor(std::move(passes)).run(module, modules);
+  llvm::for_each(module, hideNegations);
 }
 
 LogicalResult addLineDirectives(ModuleOp device) {

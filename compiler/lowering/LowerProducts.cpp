@@ -1,4 +1,5 @@
 // Lowers products to Hopper's asynchronous `wgmma`.
+#include "compiler/analysis/Slices.h"
 #include "compiler/lowering/Patterns.h"
 
 #include <fmt/ranges.h>
@@ -80,6 +81,43 @@ struct Instruction {
 
 } // namespace
 
+/// On a product that takes a fresh copy of its left operand.
+constexpr StringLiteral kCopiesAttr = "warp.copies";
+
+/// Whether `ptxas` (12.8 to 13.0) may overwrite the left operand of `product`. It gives the same
+/// registers to the operands of equally wide products that never run together, even if a loop needs
+/// the first one again.
+static bool isEndangered(warp::MmaOp product) {
+  auto widthOf = [](warp::MmaOp op) {
+    return llvm::sum_of(
+        llvm::map_range(op.getType().getTiles(),
+                        [](Type tile) { return registersOf(Accumulator::match(tile)->columns); }),
+        int64_t{0});
+  };
+  auto startsDuring = [](Operation *op, Operation *running) {
+    return op->getBlock() == running->getBlock() && running->isBeforeInBlock(op) &&
+           op->isBeforeInBlock(*running->user_begin());
+  };
+  Operation *loop = nullptr;
+  for (Operation *op = product; (op = op->getParentOfType<LoopLikeOpInterface>());)
+    if (cast<LoopLikeOpInterface>(op).isDefinedOutsideOfLoop(product.getLhs()))
+      loop = op;
+  return loop && anyInside(loop, [&](Operation *op) {
+           auto other = dyn_cast<warp::MmaOp>(op);
+           return other && !isa<BufferType>(other.getLhs().getType()) &&
+                  other.getLhs() != product.getLhs() &&
+                  (widthOf(other) == widthOf(product) || widthOf(other) > kMmaMaxColumns / 4) &&
+                  !startsDuring(other, product) && !startsDuring(product, other);
+         });
+}
+
+void protectHeldOperands(Operation *root) {
+  root->walk([](warp::MmaOp product) {
+    if (!isa<BufferType>(product.getLhs().getType()) && isEndangered(product))
+      product->setAttr(kCopiesAttr, UnitAttr::get(product.getContext()));
+  });
+}
+
 static const char *ptxNameOf(Type type) {
   return type.isBF16()               ? "bf16"
          : type.isF16()              ? "f16"
@@ -128,6 +166,13 @@ static Values lowerMma(Emitter &b, warp::MmaOp op, Operands<warp::MmaOp> operand
     for (const int64_t band : llvm::seq(bands))
       for (const int64_t first : held.matrices(band))
         lhsWords.push_back(b.bitcast(held.word(b, first), b.getI32Type()));
+    if (op->hasAttr(kCopiesAttr)) {
+      // All ones, as the assembler neither knows nor can work out before the loop.
+      Value ones = NVVM::VoteSyncOp::create(
+          b, b.getI32Type(), b.i32(-1), b.integer(1, b.getI1Type()), NVVM::VoteSyncKind::ballot);
+      for (Value &word : lhsWords)
+        word = LLVM::AndOp::create(b, word, ones);
+    }
     lhsWords = b.pin(lhsWords);
   }
 

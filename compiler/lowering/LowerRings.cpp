@@ -108,6 +108,7 @@ static void arrive(Emitter &b, Value barrier) {
 }
 
 void arriveOnce(Emitter &b, Value barrier) {
+  b.syncWarp();
   b.when(b.elect(), [&] { arrive(b, barrier); });
 }
 
@@ -129,28 +130,19 @@ void copyBox(Emitter &b, const Slot &slot, Value address, Value map, ValueRange 
 
 static void lowerFill(Emitter &b, FillOp op, Operands<FillOp> operands) {
   BufferType buffer = op.getRing().getType().getBuffer();
-  auto issues = [&] {
-    // With no producers, every warp comes here.
-    return b.thread.blockThreads == b.thread.workers ? b.both(b.elect(), b.equals(b.thread.warp, 0))
-                                                     : b.elect();
-  };
-  auto cornerOf = [&](int64_t panel) {
-    Values at = scalars(operands.getCoordinates());
-    at[0] = b.add(at[0], panel * buffer.getPanelColumns());
-    return at;
-  };
-  if (op.getHint())
-    b.when(issues(), [&] {
-      for (const int64_t panel : llvm::seq(buffer.getPanels()))
-        NVVM::CpAsyncBulkTensorPrefetchOp::create(b, operands.getMap().front(), cornerOf(panel),
-                                                  ValueRange(), NVVM::TMALoadMode::TILE, Value());
-    });
   const Slot slot = awaitEmpty(b, op.getRing(), operands.getRing());
-  b.when(issues(), [&] {
+  // With no producers, every warp comes here.
+  Value issues = b.thread.blockThreads == b.thread.workers
+                     ? b.both(b.elect(), b.equals(b.thread.warp, 0))
+                     : b.elect();
+  b.when(issues, [&] {
     expectBuffer(b, slot, buffer);
-    for (const int64_t panel : llvm::seq(buffer.getPanels()))
+    for (const int64_t panel : llvm::seq(buffer.getPanels())) {
+      Values corner = scalars(operands.getCoordinates());
+      corner[0] = b.add(corner[0], panel * buffer.getPanelColumns());
       copyBox(b, slot, b.add(slot.address, panel * buffer.getPanelBytes()),
-              operands.getMap().front(), cornerOf(panel));
+              operands.getMap().front(), corner);
+    }
   });
 }
 

@@ -192,20 +192,32 @@ static void writeWords(Emitter &b, const Fragment &input, ArrayRef<int64_t> matr
   }
 }
 
+/// Writes this warp's part of a tile, for the tensor cores too.
+static void share(Emitter &b, const Fragment &input, BufferType buffer, Value address) {
+  if (const std::optional<Accumulator> layout = matrixLayout(b, buffer, input.type))
+    for (int64_t band = 0; band < registersOf(layout->rows) / 2; ++band)
+      writeMatrices(b, input, input.matrices(band), buffer, address,
+                    firstRow(b, layout->rows, band));
+  else
+    b.when(b.isOwner(axesOf(input.type)), [&] { write(b, input, buffer, address); });
+  if (buffer.getSwizzle())
+    b.fenceAsync();
+}
+
 static Values lowerStage(Emitter &b, StageOp op, Operands<StageOp> operands) {
   const Fragment input(b, op.getInput().getType(), operands.getInput());
   Value address = b.add(b.thread.shared, op.getOffset());
   b.syncWorkers();
-  if (const std::optional<Accumulator> layout = matrixLayout(b, op.getType(), input.type))
-    for (int64_t band = 0; band < registersOf(layout->rows) / 2; ++band)
-      writeMatrices(b, input, input.matrices(band), op.getType(), address,
-                    firstRow(b, layout->rows, band));
-  else
-    b.when(b.isOwner(axesOf(input.type)), [&] { write(b, input, op.getType(), address); });
-  if (op.getType().getSwizzle())
-    b.fenceAsync();
+  share(b, input, op.getType(), address);
   b.syncWorkers();
   return {address, b.i32(0)};
+}
+
+static void lowerPut(Emitter &b, PutOp op, Operands<PutOp> operands) {
+  const Fragment input(b, op.getInput().getType(), operands.getInput());
+  const Slot slot = awaitEmpty(b, op.getRing(), operands.getRing());
+  share(b, input, op.getRing().getType().getBuffer(), slot.address);
+  arriveOnce(b, slot.full);
 }
 
 static Values lowerRead(Emitter &b, ReadOp op, Operands<ReadOp> operands) {
@@ -312,6 +324,7 @@ static void lowerDrain(Emitter &b, DrainOp, Operands<DrainOp>) {
 
 void addSharedMemoryPatterns(Patterns &patterns) {
   patterns.add(lowerStage);
+  patterns.add(lowerPut);
   patterns.add(lowerSpread);
   patterns.add(lowerRead);
   patterns.add(lowerSend);

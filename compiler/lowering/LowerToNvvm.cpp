@@ -52,6 +52,7 @@ namespace {
 struct LowerToNvvm : impl::LowerToNvvmBase<LowerToNvvm> {
   void runOnOperation() override {
     using namespace lowering;
+    protectHeldOperands(getOperation());
     TypeConverter types;
     types.addConversion([](Type type, SmallVectorImpl<Type> &parts) {
       convertType(type, parts);

@@ -76,4 +76,7 @@ void addVaultPatterns(Patterns &patterns);
 void addProductPatterns(Patterns &patterns);
 void addThreadPatterns(Patterns &patterns);
 
+/// Marks the products whose operands in registers are not safe from the assembler as they are.
+void protectHeldOperands(mlir::Operation *root);
+
 } // namespace attile::lowering

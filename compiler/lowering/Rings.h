@@ -18,7 +18,7 @@ struct Slot {
 /// These wait for this thread's next slot, and move on from it unless this is a `peek`.
 Slot awaitEmpty(Emitter &b, mlir::Value ring, mlir::ValueRange cursors, bool peek = false);
 Slot awaitFull(Emitter &b, mlir::Value ring, mlir::ValueRange cursors);
-/// One lane arrives for all. Electing it brings them together, after their own accesses.
+/// One lane arrives for all, after their accesses.
 void arriveOnce(Emitter &b, mlir::Value barrier);
 /// Arrives at a slot's `full` barrier, which then also waits for the copy engine to fill `buffer`.
 void expectBuffer(Emitter &b, const Slot &slot, warp::BufferType buffer);

@@ -1,3 +1,4 @@
+#include "compiler/schedule/Boxes.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/schedule/Schedule.h"
 
@@ -51,8 +52,8 @@ int64_t allocate(warp::BlockOp block) {
     block.walk([&](warp::RingOp ring) {
       warp::BufferType buffer = ring.getType().getBuffer();
       if ((buffer.getSwizzle() != 0) == swizzled)
-        ring.setOffset(
-            reserve(ring.getType().getSlots() * buffer.getBytes(), alignmentOf(swizzled)));
+        ring.setOffset(reserve(ring.getType().getSlots() * buffer.getBytes(),
+                               std::max(alignmentOf(swizzled), kBoxAlignment)));
     });
   };
 

@@ -110,7 +110,7 @@ private:
 
   void fitOperands(Operation *op) {
     // These take any layout.
-    if (isa<warp::StageOp, warp::FaultOp>(op))
+    if (isa<warp::StageOp, warp::PutOp, warp::FaultOp>(op))
       return;
     Type all;
     if (isa<MapOp, CastOp, BroadcastOp, LoadOp>(op))

@@ -79,7 +79,7 @@ std::optional<Box> Box::match(Operation *op, Value tensor, ValueRange subscripts
     slot = *strip;
     box.rowDim = isUnit ? box.rowDim : dim;
   }
-  if (!box.rowStrip.positions || !box.columnStrip.positions || box.rows() == box.columns())
+  if (!box.columnStrip.positions || (box.rowStrip.positions && box.rows() == box.columns()))
     return decline("neither of its axes runs along the stride of 1");
   if (!box.columnStrip.startsAtMultipleOf(8 * kAlignment /
                                           type.getElementType().getIntOrFloatBitWidth()))
@@ -123,7 +123,7 @@ std::optional<Box> Box::ofLoad(Value value, IntegerRanges &ranges, StringRef &wh
   }
   if (!box->endsInMap(box->columnStrip, ranges))
     return decline("the length of its rows is not known before the launch");
-  if (box->rows().getSize() > kMostBoxRows)
+  if (box->rowStrip.positions && box->rows().getSize() > kMostBoxRows)
     return decline("its tiles have more than 256 rows");
   if (mayWrite(box->block, box->tensor))
     return decline("the grid may write to its tensor");
@@ -132,6 +132,8 @@ std::optional<Box> Box::ofLoad(Value value, IntegerRanges &ranges, StringRef &wh
   llvm::copy_if(box->subscripts, std::back_inserter(scalars),
                 [](Value subscript) { return axesOf(subscript).empty(); });
   for (Strip *strip : {&box->rowStrip, &box->columnStrip}) {
+    if (!strip->positions)
+      continue;
     scalars.push_back(strip->positions.getStart());
     scalars.append(strip->added);
     scalars.append(strip->subtracted);
@@ -140,6 +142,15 @@ std::optional<Box> Box::ofLoad(Value value, IntegerRanges &ranges, StringRef &wh
     return decline("its place depends on computed tiles");
   box->rowsEndInMap = box->endsInMap(box->rowStrip, ranges);
   return box;
+}
+
+std::optional<Box> Box::ofLine(LoadOp load, IntegerRanges &ranges) {
+  const int64_t length = axesOf(load).front().getSize();
+  const int64_t bytes = length * elementOf(load.getType()).getIntOrFloatBitWidth() / 8;
+  StringRef why;
+  if (length > kMostBoxRows || elementOf(load.getType()).isInteger(1) || bytes % kBoxAlignment != 0)
+    return std::nullopt;
+  return ofLoad(load, ranges, why);
 }
 
 std::optional<Box> Box::ofStore(StoreOp store, IntegerRanges &ranges) {
@@ -165,6 +176,7 @@ Value Box::createMap(int64_t boxRows, int64_t swizzle) {
   tile::Builder b(block);
   const int64_t bytes =
       cast<tile::TensorType>(tensor.getType()).getElementType().getIntOrFloatBitWidth() / 8;
+  const int64_t width = swizzle ? swizzle / bytes : columns().getSize();
   SmallVector<Value> extents;
   SmallVector<int64_t> shape;
   for (const int64_t dim : dims) {
@@ -174,7 +186,7 @@ Value Box::createMap(int64_t boxRows, int64_t swizzle) {
     if (strip && strip->limit)
       extent = b.min(extent, b.max(strip->offset(b, strip->limit), 1));
     extents.push_back(extent);
-    shape.push_back(isColumns ? swizzle / bytes : isRows ? boxRows : 1);
+    shape.push_back(isColumns ? width : isRows ? boxRows : 1);
   }
   return warp::TensorMapOp::create(b, b.getType<warp::TensorMapType>(), tensor, extents, dims,
                                    shape, swizzle);

@@ -11,13 +11,16 @@ class Box {
 public:
   /// The box that `value` loads, with zeros for its tails. On failure, `why` says what is amiss.
   static std::optional<Box> ofLoad(mlir::Value value, IntegerRanges &ranges, llvm::StringRef &why);
+  /// The box of one row that a load of one axis reads.
+  static std::optional<Box> ofLine(tile::LoadOp load, IntegerRanges &ranges);
   static std::optional<Box> ofStore(tile::StoreOp store, IntegerRanges &ranges);
 
   /// `columns` is the axis along the tensor's unit dimension.
   tile::AxisAttr rows() { return rowStrip.axis(); }
   tile::AxisAttr columns() { return columnStrip.axis(); }
 
-  /// Describes the tensor on the host, for copies of `boxRows` rows and one panel of `swizzle`.
+  /// Describes the tensor on the host, for copies of `boxRows` rows and one panel of `swizzle`,
+  /// or of a whole line.
   mlir::Value createMap(int64_t boxRows, int64_t swizzle);
   /// Of the first element, in the order of the map's dimensions.
   llvm::SmallVector<mlir::Value> coordinates(tile::Builder &b);
@@ -37,12 +40,14 @@ private:
   llvm::SmallVector<mlir::Value> subscripts;
   /// The tensor's dimensions, the unit one first.
   llvm::SmallVector<int64_t> dims;
-  int64_t rowDim = 0;
+  int64_t rowDim = -1;
   Strip rowStrip, columnStrip;
   bool rowsEndInMap = true;
 };
 
 constexpr int64_t kMostMapDims = 5;
+/// In bytes, of a box in shared memory.
+constexpr int64_t kBoxAlignment = 128;
 /// A tensor's dimensions in the order of its maps: the unit one first.
 llvm::SmallVector<int64_t> mapDimsOf(tile::TensorType type);
 /// A subscript in the 32 bits that the copy engine takes.

@@ -127,7 +127,10 @@ void CostModel::addSideValue(Operation *op) {
     // Each warp most likely shares a line of it.
     const int64_t length = sizeOf(loop.getAxis().getName()) + (mixesAxes ? warp::kWarpThreads : 0);
     const int64_t bytes = 4 * length * threads / warp::kWarpThreads;
-    shared += lineBytes.insert(bytes).second ? bytes : 0;
+    if (load && !mixesAxes && isFetchable(load) && bytesOf(type) % kBoxAlignment == 0)
+      shared += schedule.stages * (bytesOf(type) + warp::kSlotBarrierBytes);
+    else if (lineBytes.insert(bytes).second)
+      shared += bytes;
   }
 }
 
@@ -256,7 +259,7 @@ int64_t CostModel::registers() const {
     // Otherwise the opening products' results turn into operands, which take half the room.
     passing =
         std::max({passing, step.operands + step.following + (step.keepsAll ? step.opening : 0),
-                  std::max(step.opening, step.crowded) + schedule.eager * step.operands / 2});
+                  std::max(step.opening, step.crowded) + (schedule.eager ? step.operands / 2 : 0)});
   // The assembler fits each instruction into the registers that a thread starts with.
   const int64_t atLaunch = (schedule.registers() * schedule.warpgroups +
                             schedule.producerRegisters() * schedule.producerGroups()) /

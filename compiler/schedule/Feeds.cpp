@@ -51,6 +51,30 @@ static warp::RingOp createRing(warp::BlockOp block, Location place, warp::Buffer
   return warp::RingOp::create(top, warp::RingType::get(top.getContext(), type, slots));
 }
 
+Value passAround(tile::Builder &b, Value value, warp::BufferType type) {
+  auto block = b.getBlock()->getParent()->getParentOfType<warp::BlockOp>();
+  warp::RingOp ring = createRing(block, b.getLoc(), type, /*slots=*/1);
+  ring.setFillers(scheduleOf(block).warpgroups * warp::kWarpgroupWarps);
+  warp::PutOp::create(b, ring, value);
+  return warp::AcquireOp::create(b, type, ring);
+}
+
+Value streamLine(tile::Builder &b, LoadOp load, IntegerRanges &ranges) {
+  auto block = load->getParentOfType<warp::BlockOp>();
+  const GridSchedule schedule = scheduleOf(block);
+  std::optional<Box> box = schedule.hasProducers() ? Box::ofLine(load, ranges) : std::nullopt;
+  if (!box)
+    return {};
+  auto type = warp::BufferType::get(b.getContext(), box->columns(), elementOf(load.getType()),
+                                    /*swizzle=*/0, false);
+  Value ring = createRing(block, load.getLoc(), type, schedule.stages);
+  warp::FillOp::create(b, ring, box->createMap(1, 0), box->coordinates(b));
+  Value buffer = warp::AcquireOp::create(b, type, ring);
+  Value line = warp::ReadOp::create(b, load.getType(), buffer, Value());
+  warp::ReleaseOp::create(b, buffer);
+  return line;
+}
+
 Value Feed::stream(tile::Builder &b, warp::BufferType type, bool repeats) {
   auto block = b.getBlock()->getParent()->getParentOfType<warp::BlockOp>();
   const GridSchedule schedule = scheduleOf(block);
@@ -64,7 +88,7 @@ Value Feed::stream(tile::Builder &b, warp::BufferType type, bool repeats) {
   Value stray;
   if (Box *box = std::get_if<Box>(&source)) {
     warp::FillOp::create(b, ring, box->createMap(fetched.getRows(), fetched.getSwizzle()),
-                         box->coordinates(b), schedule.hint > (repeats ? 1 : 0));
+                         box->coordinates(b));
     stray = box->firstStrayRow(b);
   } else {
     stray = std::get<Gather>(source).fill(b, ring);

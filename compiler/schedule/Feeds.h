@@ -1,4 +1,4 @@
-// The ways in which producer warps can bring a tile into a ring.
+// The ways in which a tile can come into a ring.
 #pragma once
 
 #include "compiler/schedule/Boxes.h"
@@ -15,6 +15,12 @@ constexpr int64_t kMostUnbanked = 64;
 
 /// The 8-bit tile that `value` widens to 16 bits, or else `value`.
 mlir::Value beforeWidening(mlir::Value value);
+
+/// A buffer with `value`, which the warps that hold it put into a ring of their own.
+mlir::Value passAround(tile::Builder &b, mlir::Value value, warp::BufferType type);
+
+/// A load of one axis, through a ring; or null if the copy engine cannot fetch it.
+mlir::Value streamLine(tile::Builder &b, tile::LoadOp load, IntegerRanges &ranges);
 
 class Feed {
 public:

@@ -17,12 +17,18 @@ Operation *later(Operation *a, Operation *b) { return a->isBeforeInBlock(b) ? b 
 
 Operation *waitOf(Operation *product) { return *product->user_begin(); }
 
+/// Whether `op` acquires what the warps that hold tiles have put into a ring.
+bool awaitsPut(Operation *op) {
+  return isa<warp::AcquireOp>(op) &&
+         llvm::any_of(op->getOperand(0).getUsers(), llvm::IsaPred<warp::PutOp>);
+}
+
 /// Moves `product` up to its operands, but no further than `earliest`. The ops that only make its
 /// buffers ready go with it.
 void startEarly(warp::MmaOp product, Operation *earliest) {
   Block *body = product->getBlock();
   auto follows = [&](Operation *op) {
-    return op->getBlock() == body && earliest->isBeforeInBlock(op) &&
+    return op->getBlock() == body && earliest->isBeforeInBlock(op) && !awaitsPut(op) &&
            (isa<warp::AcquireOp>(op) || (isScalarOnly(op) && isPure(op)));
   };
   SetVector<Operation *> movers;
@@ -74,7 +80,36 @@ void waitLate(Block *body) {
   countRunningProducts(body);
 }
 
-void overlap(scf::ForOp loop, bool isEager) {
+/// Other warpgroups get a tile as soon as it is made, and are waited for only when it is needed.
+void loosenPuts(Block *body) {
+  for (auto put : llvm::to_vector(body->getOps<warp::PutOp>()))
+    if (Operation *source = put.getInput().getDefiningOp(); source && source->getBlock() == body)
+      put->moveAfter(source);
+  for (auto acquire : llvm::to_vector(body->getOps<warp::AcquireOp>()))
+    if (awaitsPut(acquire)) {
+      Operation *first = body->getTerminator();
+      for (Operation *user : acquire->getUsers())
+        if (user = body->findAncestorOpInBlock(*user); user->isBeforeInBlock(first))
+          first = user;
+      acquire->moveBefore(first);
+    }
+}
+
+/// Warpgroups start the products that open a turn one after another. That sets them apart, so that
+/// one's vector work meets the other's products.
+void takeTurns(warp::MmaOp first) {
+  Operation *last = first;
+  // A clear waits for all warpgroups, so it cannot stand inside a turn.
+  for (Operation *op = first; isa<warp::MmaOp, warp::AcquireOp>(op) && !awaitsPut(op);
+       op = op->getNextNode())
+    last = isa<warp::MmaOp>(op) ? op : last;
+  tile::Builder b(first);
+  warp::TakeTurnOp::create(b);
+  b.setInsertionPointAfter(last);
+  warp::PassTurnOp::create(b);
+}
+
+void overlap(scf::ForOp loop, const GridSchedule &schedule) {
   Block *body = loop.getBody();
   // Nothing in this turn waits for a filler, so it can keep the tensor cores busy at any time.
   SmallVector<warp::MmaOp> fillers, awaited;
@@ -101,11 +136,17 @@ void overlap(scf::ForOp loop, bool isEager) {
     warp::MmaOp last = *std::ranges::max_element(
         fillers, [](warp::MmaOp a, warp::MmaOp b) { return a->isBeforeInBlock(b); });
     for (warp::MmaOp filler : fillers)
-      if (!isEager && filler != last)
+      if (!schedule.eager && filler != last)
         moveTo(filler, last->getPrevNode());
-    moveTo(last, awaited.back());
+    if (schedule.eager < 2)
+      moveTo(last, awaited.back());
   }
+  loosenPuts(body);
   waitLate(body);
+  const bool rotates = loop->hasAttr(kOverlapAttr) && !contains<warp::PutOp>(loop);
+  if (schedule.turns && schedule.warpgroups > 1 && !rotates && !contains<warp::StageOp>(loop) &&
+      loop->getParentOfType<warp::RoleOp>())
+    takeTurns(*body->getOps<warp::MmaOp>().begin());
 }
 
 struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
@@ -113,7 +154,7 @@ struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
     getOperation().walk([](scf::ForOp loop) {
       // A softmax may have to rescale its sums, so their products must have finished.
       if (!contains<SpeculateOp>(loop))
-        overlap(loop, scheduleOf(loop).eager != 0);
+        overlap(loop, scheduleOf(loop));
     });
   }
 };

@@ -213,8 +213,7 @@ private:
                              .stages = 2,
                              .overlap = 2,
                              .turns = 1,
-                             .tensorize = 1,
-                             .hint = 1};
+                             .tensorize = 1};
     schedule.assist = axes.needsAssistance();
     const bool isNarrow = llvm::any_of(axes.products(), std::mem_fn(&Product::isNarrow));
     // An accumulator that is too wide for one warpgroup, and that cannot be cut.

@@ -44,7 +44,7 @@ DenseSet<Operation *> findClosing(scf::ForOp loop) {
 /// Turns `for { opening; closing }` into `opening; for { closing beside opening }; closing`.
 /// Gives the reason if it cannot.
 StringRef rotate(scf::ForOp loop, bool takesTurns) {
-  if (contains<warp::StageOp, warp::SyncOp>(loop))
+  if (contains<warp::StageOp, warp::PutOp, warp::SyncOp>(loop))
     return "a tile of the loop passes through shared memory";
   const DenseSet<Operation *> closes = findClosing(loop);
   SmallVector<Operation *> openingOps, closingOps;

@@ -1,4 +1,5 @@
 #include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Slices.h"
 #include "compiler/schedule/Feeds.h"
 #include "compiler/schedule/GridAxes.h"
 #include "compiler/schedule/Passes.h"
@@ -79,10 +80,21 @@ private:
     Value &buffer = buffers[{value, type}];
     if (!buffer) {
       tile::Builder b = lateBuilder(value, product.op);
-      buffer = feed ? feed->stream(b, type, isInLoop(value.getDefiningOp()))
-                    : warp::StageOp::create(b, type, value);
+      const bool repeats = value.getDefiningOp() && isInLoop(value.getDefiningOp());
+      if (feed)
+        buffer = feed->stream(b, type, repeats);
+      else if (repeats && schedule.hasProducers() && isComputedHere(value))
+        buffer = passAround(b, value, type);
+      else
+        buffer = warp::StageOp::create(b, type, value);
     }
     return buffer;
+  }
+
+  /// Whether `value` comes from a product of its own block.
+  static bool isComputedHere(Value value) {
+    auto isBeside = [&](Operation *op) { return op->getBlock() == value.getParentBlock(); };
+    return llvm::any_of(sliceOf(value, isBeside), llvm::IsaPred<warp::MmaOp>);
   }
 
   /// Whether every product of `value` is a sum over `axis`.

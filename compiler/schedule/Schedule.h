@@ -16,7 +16,7 @@ struct GridSchedule {
   /// By axis name. A whole axis is padded to a larger size, or cut into grid points of a smaller.
   std::map<std::string, int64_t, std::less<>> sizes;
   int64_t warpgroups = 1, cores = 0, stages = 0, prefetch = 1, hold = 0, overlap = 0, turns = 0,
-          eager = 0, tensorize = 0, send = 0, hint = 0, assist = 0, across = 0, pack = 0, split = 0;
+          eager = 0, tensorize = 0, send = 0, assist = 0, across = 0, pack = 0, split = 0;
 
   struct Setting {
     llvm::StringLiteral name;

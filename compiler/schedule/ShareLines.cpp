@@ -2,6 +2,7 @@
 #include "compiler/analysis/Slices.h"
 #include "compiler/analysis/Terms.h"
 #include "compiler/schedule/CostModel.h"
+#include "compiler/schedule/Feeds.h"
 #include "compiler/schedule/Passes.h"
 #include "compiler/transforms/DeadOps.h"
 #include "dialects/tile/Builder.h"
@@ -132,18 +133,36 @@ public:
   AxisAttr rows, warps, along;
 };
 
-Value spread(Value root, AxisAttr rows, AxisAttr columns) {
-  tile::Builder b = earliestBuilder(root, tilesOf(root));
-  Value whole = Line(rows, columns, axesOf(root).size() == 2).compute(b, root);
-
-  // As late as its users allow, so that it takes no registers meanwhile.
+/// As late as the users of `root` allow, so that it takes no registers meanwhile.
+tile::Builder latestBuilder(Value root) {
   Block *home = root.getParentBlock();
   Operation *first = &home->back();
   for (Operation *user : root.getUsers())
     if (user = home->findAncestorOpInBlock(*user); user->isBeforeInBlock(first))
       first = user;
-  b.setInsertionPoint(first);
-  return SpreadOp::create(b, root.getType(), whole);
+  return {root.getLoc(), first};
+}
+
+Value spread(Value root, AxisAttr rows, AxisAttr columns) {
+  tile::Builder early = earliestBuilder(root, tilesOf(root)), late = latestBuilder(root);
+  Value whole = Line(rows, columns, axesOf(root).size() == 2).compute(early, root);
+  return SpreadOp::create(late, root.getType(), whole);
+}
+
+/// `root` through a ring, if it is a load in a loop, but for changes that cost nothing; or null.
+Value stream(Value root, tile::Builder b, IntegerRanges &ranges) {
+  Operation *op = root.getDefiningOp();
+  if (auto load = dyn_cast<LoadOp>(op))
+    return load->getParentOfType<ForOp>() ? streamLine(b, load, ranges) : Value();
+  const bool isFree = isa<CastOp>(op)
+                          ? isIndex(elementOf(root)) && isIndex(elementOf(op->getOperand(0)))
+                          : isa<MapOp>(op) && cast<MapOp>(op).getFunction() == Function::Neg;
+  Value input = isFree ? stream(op->getOperand(0), b, ranges) : Value();
+  if (!input)
+    return {};
+  Operation *copy = b.clone(*op);
+  copy->setOperand(0, input);
+  return copy->getResult(0);
 }
 
 /// `sums`, all moved to the first element where each of `places` is the same along the line, as it
@@ -239,9 +258,12 @@ void shareLines(warp::BlockOp block, AxisAttr rows, AxisAttr columns) {
     auto map = dyn_cast<MapOp>(use.getOwner());
     return map && axesOf(map.getType()).size() == 2 && findAxis(map.getType(), rows.getName());
   };
+  IntegerRanges ranges(block->getParentOp());
   for (Value root : Lines(block, columns).roots())
-    if (llvm::any_of(root.getUses(), meetsRows))
-      root.replaceUsesWithIf(spread(root, rows, columns), meetsRows);
+    if (llvm::any_of(root.getUses(), meetsRows)) {
+      Value streamed = stream(root, latestBuilder(root), ranges);
+      root.replaceUsesWithIf(streamed ? streamed : spread(root, rows, columns), meetsRows);
+    }
   eraseDeadOps(block);
 }
 

@@ -16,7 +16,7 @@ def Warp_TensorMapOp : Warp_Op<"tensor_map", [Pure]> {
   let description = [{
     `dims` lists all the tensor's dimensions, the unit one first; `extents` and `box` follow that
     order. An extent is at least 1 and at most the dimension's size; past it, loads give 0 and
-    stores do nothing. One copy moves one box. `swizzle` is 32, 64 or 128 bytes.
+    stores do nothing. One copy moves one box. `swizzle` is 32, 64 or 128 bytes, or 0.
   }];
   let arguments = (ins Tile_TensorType:$tensor, Variadic<I64>:$extents, DenseI64ArrayAttr:$dims,
                        DenseI64ArrayAttr:$box, I64Attr:$swizzle);

@@ -176,14 +176,19 @@ def Warp_RingOp : Warp_Op<"ring"> {
 
 def Warp_FillOp : Warp_Op<"fill"> {
   let summary = "Waits for a ring's next slot to be empty, and starts copying a box into it";
+  let description = [{ The coordinates are in the order of the map's `dims`. }];
+  let arguments = (ins Warp_RingType:$ring, Warp_TensorMapType:$map, Variadic<I32>:$coordinates);
+  let assemblyFormat = "$ring `from` $map `[` $coordinates `]` attr-dict `:` qualified(type($ring))";
+}
+
+def Warp_PutOp : Warp_Op<"put"> {
+  let summary = "Waits for a ring's next slot to be empty, and writes this warp's part of a tile to it";
   let description = [{
-    The coordinates are in the order of the map's `dims`. With `hint`, the box is asked of the L2
-    cache before the wait.
+    Unlike `warp.stage`, it waits for no other warp, so warpgroups need not keep in step.
   }];
-  let arguments = (ins Warp_RingType:$ring, Warp_TensorMapType:$map, Variadic<I32>:$coordinates,
-                       UnitAttr:$hint);
+  let arguments = (ins Warp_RingType:$ring, Tile_TileType:$input);
   let assemblyFormat = [{
-    $ring `from` $map `[` $coordinates `]` (`hint` $hint^)? attr-dict `:` qualified(type($ring))
+    $input `into` $ring attr-dict `:` qualified(type($input)) `,` qualified(type($ring))
   }];
 }
 

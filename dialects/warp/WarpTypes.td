@@ -55,17 +55,19 @@ def Warp_BufferType : Warp_Type<"Buffer", "buffer"> {
     int64_t getElementBytes() const;
     int64_t getBytes() const;
 
-    // Of a swizzled buffer:
-    int64_t getRows() const { return getAxes().front().getSize(); }
-    int64_t getPanelColumns() const { return getSwizzle() / getElementBytes(); }
-    int64_t getPanelBytes() const { return getRows() * getSwizzle(); }
+    // Of a swizzled buffer, or of a line, which is one row and one panel:
+    int64_t getRows() const { return getAxes().size() > 1 ? getAxes().front().getSize() : 1; }
+    int64_t getPanelColumns() const {
+      return getSwizzle() ? getSwizzle() / getElementBytes() : getAxes().back().getSize();
+    }
+    int64_t getPanelBytes() const { return getRows() * getPanelColumns() * getElementBytes(); }
     /// Without the panel of ones.
     int64_t getPanels() const;
   }];
 }
 
 def Warp_RingType : Warp_Type<"Ring", "ring"> {
-  let summary = "A queue of buffers that the copy engine fills";
+  let summary = "A queue of buffers, which the copy engine or some warps fill";
   let parameters = (ins "BufferType":$buffer, "int64_t":$slots);
   let assemblyFormat = "`<` $slots `of` qualified($buffer) `>`";
 }

@@ -10,7 +10,7 @@ import attile
 from reference import assert_within, attention, causal_mask, roundoff
 
 examples = attile.load(Path(__file__).parents[2] / "docs/examples/variants.attile")
-WIDTH, HEADS = 20, 2
+HEADS = 2
 
 
 @pytest.fixture
@@ -67,7 +67,10 @@ def test_kerple(device, qkv):
     check(device.run(examples.kerple, *qkv, depths, rates), expected)
 
 
-def test_neighbourhood(device, qkv):
+@pytest.mark.parametrize(("width", "schedule"), [(20, ""), (32, "j=32")])
+def test_neighbourhood(device, qkv, width, schedule):
+    qkv = [t[:, : t.shape[1] // width * width] for t in qkv]
+
     def window(size):
         keep = torch.zeros(size, size, dtype=torch.bool, device=device.memory)
         for centre in range(size):
@@ -75,8 +78,9 @@ def test_neighbourhood(device, qkv):
             keep[centre, start : start + 5] = True
         return keep
 
-    keep = torch.kron(window(qkv[0].shape[1] // WIDTH), window(WIDTH))
-    check(device.run(examples.neighbourhood, *qkv, WIDTH, 2), attention(*qkv, keep=keep))
+    keep = torch.kron(window(qkv[0].shape[1] // width), window(width))
+    kernel = examples.neighbourhood.with_options(schedule=schedule)
+    check(device.run(kernel, *qkv, width, 2), attention(*qkv, keep=keep))
 
 
 def test_block_diffusion(device, qkv):

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import attile
+from reference import assert_attention, attention
 
 compiled_devices = pytest.mark.devices("emulator", "cuda")
 
@@ -146,3 +147,12 @@ def test_a_schedule_that_does_not_compile_is_passed_over_and_remembered(cli, tmp
     assert "shared memory" in report.split("passed over")[1]
     assert line_with("schedule", report).split()[-1] in run("ir", "--stage=fused")
     assert files == {path: path.stat().st_ino for path in tmp_path.iterdir()}
+
+
+@compiled_devices
+def test_a_held_operand_outlasts_an_equally_wide_product(device):
+    q, k, v = device.qkv(200, 200)
+    kernel = attile.load("attention").full.with_options(
+        schedule="j=64,hold=1,tensorize=0,overlap=0"
+    )
+    assert_attention(device.run(kernel, q, k, v), attention(q, k, v))

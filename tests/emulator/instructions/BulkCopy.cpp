@@ -188,13 +188,6 @@ Action decodeReduce(Decoder &d) {
   };
 }
 
-Action decodePrefetch(Decoder &d) {
-  d.require({"L2"});
-  return [global = decodeBox(d)](Warp &warp, Mask lanes) {
-    warp.forEach(lanes, [&](unsigned lane) { planBox(warp, lane, global, 0, false); });
-  };
-}
-
 Action decodeChunkCopy(Decoder &d) {
   d.require({"global"}), d.require({"shared", "shared::cta"});
   d.ignore({"L2::64B", "L2::128B", "L2::256B"});
@@ -263,13 +256,9 @@ Action decodeWait(Decoder &d) {
 } // namespace
 
 const OpcodeTable kBulkCopyOpcodes = {
-    {"cp.async.cg", decodeChunkCopy},
-    {"cp.async.mbarrier.arrive", decodeTrack},
-    {"cp.async.wait_all", decodeWaitForAll},
-    {"cp.async.bulk", decodeCopy},
-    {"cp.reduce.async.bulk", decodeReduce},
-    {"cp.async.bulk.prefetch", decodePrefetch},
-    {"cp.async.bulk.commit_group", decodeCommit},
+    {"cp.async.cg", decodeChunkCopy},         {"cp.async.mbarrier.arrive", decodeTrack},
+    {"cp.async.wait_all", decodeWaitForAll},  {"cp.async.bulk", decodeCopy},
+    {"cp.reduce.async.bulk", decodeReduce},   {"cp.async.bulk.commit_group", decodeCommit},
     {"cp.async.bulk.wait_group", decodeWait},
 };
 
