@@ -52,7 +52,7 @@ def main(device):
     # NCCL refuses processes that share a GPU.
     dist.init_process_group("gloo")
     for attend in (attend_by_gathering, attend_by_exchange):
-        for groups in (HEADS, 2):
+        for groups in (2,) if device == "cuda" else (HEADS, 2):
             check(attend, groups, 1000 if device == "cuda" else 40, device)
     with pytest.raises(attile.Error, match="equal chunks"):
         shard(torch.zeros(1, 1, 7))

@@ -8,12 +8,13 @@ from typing import Any, Literal, NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 import torch
-from torch._C import _is_tracing as is_jit_tracing
 from torch._C import _len_torch_dispatch_stack as count_dispatch_modes
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from attile import _autograd, _native
+
+is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # PyTorch is retiring its JIT.
 
 Device = Literal["auto", "cpu", "cuda", "emulator"]
 Stage = Literal["tile", "fused", "warp", "llvm", "ptx", "sass"]
