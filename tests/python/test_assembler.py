@@ -37,6 +37,7 @@ TYPICAL = {
     "logits": f"f32[{HEADS}]",
     "table": f"f32[{HEADS},257]",
     "heads_first": "False",
+    "transposes": "False",
     "before": "1023",
     "size": "1024",
     "cap": "50.0",

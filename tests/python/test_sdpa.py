@@ -14,7 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import attile
 from attile import scaled_dot_product_attention as ours
 from reference import assert_identical
-from standins import assert_matches, dtype_for, seeds
+from standins import assert_matches, assert_near, dtype_for, seeds
 
 
 def theirs(*args, **kwargs):
@@ -95,11 +95,14 @@ def test_a_row_of_the_least_float_averages_and_an_empty_one_is_zero(device):
     assert not out[1].any()
 
 
-@pytest.mark.devices("cpu", "cuda")
-def test_the_result_has_the_layout_of_the_queries(device):
-    q, k, v = (t.transpose(1, 2) for t in device.qkv(20, 30, batch=2, heads=3))
+def test_results_and_gradients_have_the_layout_of_their_inputs(routed):
+    q, k, v = (t.transpose(1, 2) for t in routed.qkv(20, 30, batch=2, heads=3))
     assert ours(q, k, v).stride() == q.stride()
     assert ours(q.contiguous(), k, v).is_contiguous()
+    out = ours(*(leaves := [t.detach().requires_grad_() for t in (q, k, v)]))
+    assert_near(out, ours(q, k, v), q.dtype)
+    gradients = torch.autograd.grad(out, leaves, q)
+    assert [t.stride() for t in (out, *gradients)] == [t.stride() for t in (q, q, k, v)]
 
 
 @pytest.mark.devices("cpu", "cuda")

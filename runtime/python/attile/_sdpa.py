@@ -8,7 +8,7 @@ from torch import Tensor
 
 from attile._module import load
 from attile._native import Error
-from attile._standin import autocast, dropout_seed, is_heads_first
+from attile._standin import arrange, autocast, dropout_seed
 
 sdpa, ragged = load("pytorch").sdpa, load("flash").ragged
 
@@ -52,11 +52,9 @@ def scaled_dot_product_attention(
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, *options: object) -> Tensor:
-    heads_first = is_heads_first(q)
-    if not heads_first:
-        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-    out: Tensor = sdpa(q, k, v, heads_first, *options)
-    return out if heads_first else out.transpose(1, 2)
+    arguments, is_transposed = arrange(q, k, v)
+    out: Tensor = sdpa(*arguments, *options)
+    return out.transpose(1, 2) if is_transposed else out
 
 
 def attend_jagged(

@@ -32,11 +32,16 @@ def dropout_seed(rate: float, q: Tensor) -> Tensor | None:
     return torch.randint(2**62, (), device=q.device) if rate > 0 else None
 
 
-def is_heads_first(q: Tensor) -> bool:
-    """Whether q [B, H, M, D] lies in that order, and is no transpose of [B, M, H, D].
+def arrange(q: Tensor, k: Tensor, v: Tensor) -> tuple[tuple[object, ...], bool]:
+    """The arguments (q, k, v, heads_first, transposes) of a kernel, for tensors [B, H, M, D].
 
-    Kernels are given their tensors in the order of q's memory. Their results and gradients then
-    have it too, so the reshapes around attention copy nothing.
+    If q is a transpose of [B, M, H, D], its result and gradients get that order too, so that the
+    reshapes around attention copy nothing. The flag says that the result must be transposed back.
     """
     _, head, position, _ = q.stride()
-    return head >= position
+    if head >= position:
+        return (q, k, v, True, False), False
+    # Gradients are laid out as their arguments are shaped. Without them, no views need be made.
+    if torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad):
+        return (q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), False, False), True
+    return (q, k, v, True, True), True

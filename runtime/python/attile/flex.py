@@ -9,7 +9,7 @@ from torch import Tensor
 
 from attile._mods import Mod, Modded
 from attile._native import Error
-from attile._standin import autocast, is_heads_first
+from attile._standin import arrange, autocast
 
 if TYPE_CHECKING:
     from torch.nn.attention.flex_attention import AuxRequest, BlockMask
@@ -18,8 +18,8 @@ __all__ = ["flex_attention"]
 
 FLEX = Modded(
     "flex",
-    "query, key, value, heads_first, scale, rows, columns, kv_num_blocks, kv_indices, "
-    "full_kv_num_blocks, full_kv_indices, with_lse, only_greatest",
+    "query, key, value, heads_first, transposes, scale, rows, columns, kv_num_blocks, "
+    "kv_indices, full_kv_num_blocks, full_kv_indices, with_lse, only_greatest",
 )
 NO_BLOCKS = (None,) * 6
 ENDLESS_BLOCK = 2**30
@@ -62,15 +62,13 @@ def flex_attention(
             raise Error("pass either block_mask or mask_mod, not both")
         mask_mod, blocks = block_mask.mask_mod, blocks_of(block_mask, queries, keys)
 
-    heads_first = is_heads_first(q)
-    if not heads_first:
-        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-    arguments: tuple[Any, ...] = score_mod, mask_mod, q, k, v, heads_first, scale, *blocks
+    tensors, is_transposed = arrange(q, k, v)
+    arguments: tuple[Any, ...] = score_mod, mask_mod, *tensors, scale, *blocks
     if return_lse or (return_aux is not None and return_aux.lse):
         out, lse = FLEX.attend(*arguments, True, False)
     else:
         out, lse = FLEX.attend(*arguments, False, False), None
-    if not heads_first:
+    if is_transposed:
         out = out.transpose(1, 2)
     if return_aux is None:
         return (out, lse) if return_lse else out
