@@ -46,6 +46,12 @@ Value withoutBroadcast(Value value) {
   return broadcast ? broadcast.getInput() : value;
 }
 
+SmallVector<LoadOp> loadsBehind(ArrayRef<Value> scalars) {
+  const SetVector<Operation *> slice = sliceOf(scalars, isScalarOnly);
+  return llvm::map_to_vector(llvm::make_filter_range(slice, llvm::IsaPred<LoadOp>),
+                             llvm::CastTo<LoadOp>);
+}
+
 Binder binderOf(Value value) {
   auto positions = value.getDefiningOp<PositionsOp>();
   auto index = dyn_cast<BlockArgument>(positions ? positions.getStart() : value);

@@ -32,6 +32,8 @@ bool dependsOn(mlir::Value value, Binder binder);
 /// The binder whose index or positions `value` is; null for any other value.
 Binder binderOf(mlir::Value value);
 mlir::Value withoutBroadcast(mlir::Value value);
+/// The loads from which some scalars are computed.
+llvm::SmallVector<tile::LoadOp> loadsBehind(llvm::ArrayRef<mlir::Value> scalars);
 
 class Footprint {
 public:

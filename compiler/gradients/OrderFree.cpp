@@ -58,7 +58,8 @@ void addBinsToBuffer(Value bins, Value buffer, GridOp after, Draft &draft) {
 }
 
 /// Makes the grid check what `footprint` presumes: that the rows of each sequence end before those
-/// of the next begin. Fails unless a subscript is those rows, or them plus a scalar.
+/// of the next begin. Fails unless a subscript is those rows, or them plus a scalar, and a table
+/// of offsets places them.
 bool assertApart(StoreOp add, const Footprint &footprint) {
   const Binder sequences = footprint.sequences, rows = footprint.rows;
   Value offset;
@@ -73,6 +74,14 @@ bool assertApart(StoreOp add, const Footprint &footprint) {
   if (!offset || !axesOf(offset).empty() || llvm::any_of(footprint.binders, [&](Binder it) {
         return it != sequences && (dependsOn(offset, it) || rows.boundsDependOn(it));
       }))
+    return false;
+  // Rows that start and end by one table are meant to lie apart. Others may well overlap.
+  auto placesRows = [&](LoadOp start) {
+    return dependsOn(start, sequences) &&
+           llvm::any_of(loadsBehind({rows.upper(), offset}),
+                        [&](LoadOp end) { return end.getTensor() == start.getTensor(); });
+  };
+  if (llvm::none_of(loadsBehind({rows.lower(), offset}), placesRows))
     return false;
 
   tile::Builder b(&sequences.body().front());

@@ -20,12 +20,9 @@ bool runsOnce(Binder binder, Draft &draft) {
 
 /// Whether `rows` runs from one element of a tensor to another, as between a batch's offsets.
 bool liesBetweenOffsets(Binder rows) {
-  auto loadsBehind = [](Value bound) {
-    return llvm::filter_to_vector(sliceOf(bound, isScalarOnly), llvm::IsaPred<LoadOp>);
-  };
-  return llvm::any_of(loadsBehind(rows.lower()), [&](Operation *first) {
-    return llvm::any_of(loadsBehind(rows.upper()), [&](Operation *end) {
-      return end != first && end->getOperand(0) == first->getOperand(0);
+  return llvm::any_of(loadsBehind(rows.lower()), [&](LoadOp first) {
+    return llvm::any_of(loadsBehind(rows.upper()), [&](LoadOp end) {
+      return end != first && end.getTensor() == first.getTensor();
     });
   });
 }

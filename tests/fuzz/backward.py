@@ -5,6 +5,8 @@ the bound.
 """
 
 import random
+import re
+from dataclasses import replace
 
 import model
 import torch
@@ -28,6 +30,14 @@ MOST_NOISY_RUNS, MARGIN = 12, 4
 
 class HasNoGradient(Exception):
     pass
+
+
+def with_new_results(case):
+    """The case, with a new tensor in place of each argument that it stores to and returns."""
+    decorator, header, *body = case.source.splitlines(keepends=True)
+    stored = re.findall(r"\bt_\d+", body[-1])
+    fresh = [f"    {name} = zeros({name}.shape, {name}.dtype)\n" for name in stored]
+    return replace(case, source="".join([decorator, header, *fresh, *body]))
 
 
 def wanted_of(case):
@@ -95,6 +105,7 @@ def compare_gradient(what, dtype, actual, expected, moved):
 
 
 def check(case, *routes):
+    case = with_new_results(case)
     if not (wanted := wanted_of(case)):
         raise HasNoGradient
     actual = {route: derived(case, wanted, **ROUTES[route]) for route in routes}

@@ -37,6 +37,6 @@ def test_gradients_of_a_generated_kernel(device, seed):
     backward.check(generate(seed), f"grad-{device.name}")
 
 
-@pytest.mark.parametrize("seed", [2, 4017])
+@pytest.mark.parametrize("seed", [2, 4017, 6161])
 def test_deterministic_gradients_of_a_generated_kernel(seed):
     backward.check(generate(seed), "grad-deterministic")
