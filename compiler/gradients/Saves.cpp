@@ -103,7 +103,7 @@ void addSaves(Draft &draft) {
 
   SmallVector<Operation *> costly;
   draft.kernel.walk([&](Operation *op) {
-    if (isa<ForOp, scf::ForOp, StatisticsOp>(op))
+    if (isa<ForOp, scf::ForOp, StatisticsOp>(op) && topGridOf(op))
       costly.push_back(op);
   });
   for (Operation *op : costly) {
