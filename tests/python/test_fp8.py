@@ -1,5 +1,7 @@
 """8-bit products and 8-bit caches, against float64 on the same rounded inputs."""
 
+import random
+
 import pytest
 import torch
 from attile.kernels.matmul import matmul
@@ -8,6 +10,7 @@ from attile.flash_attn import flash_attn_func, flash_attn_with_kvcache
 from attile.kernels import fp8
 from caches import each_sequence, end_to_end, paginate
 from reference import assert_attention, attention, causal_mask
+from standins import seeds
 
 E4M3 = torch.float8_e4m3fn
 
@@ -100,3 +103,20 @@ def test_matrix_product(device):
     out, expected = device.run(matmul, a.contiguous(), b), a.double() @ b.double()
     assert out.dtype == E4M3
     torch.testing.assert_close(out.double(), expected, atol=0.02, rtol=2**-4)
+
+
+def test_random_shapes_and_pages(routed):
+    for seed in seeds(routed, 8, 3):
+        pick = random.Random(seed)
+        m, groups, page = pick.choice([1, 3, 70, 200]), pick.choice([1, 2]), pick.choice([0, 1, 16])
+        n, (d, e) = m + pick.randint(100, 1200), pick.choices([32, 48, 64, 100, 128, 192], k=2)
+        q, k, v = routed.qkv(m, n, heads=4, groups=groups, d=d, e=e, dtype=E4M3)
+        *caches, table = paginate((k.float(), v.float()), [n], page) if page else (k, v, None)
+        results = flash_attn_with_kvcache(
+            *(q, *(cache.to(E4M3) for cache in caches)),
+            cache_seqlens=routed.ints([n]),
+            block_table=table,
+            causal=True,
+            return_softmax_lse=True,
+        )
+        assert_as_good_as_rounded_weights(results, q, k, v, causal=True)
