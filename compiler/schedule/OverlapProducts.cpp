@@ -97,8 +97,12 @@ void loosenPuts(Block *body) {
 
 /// Warpgroups start the products that open a turn one after another. That sets them apart, so that
 /// one's vector work meets the other's products.
-void takeTurns(warp::MmaOp first) {
-  Operation *last = first;
+void takeTurns(scf::ForOp loop, const GridSchedule &schedule) {
+  const bool rotates = loop->hasAttr(kOverlapAttr) && !contains<warp::PutOp>(loop);
+  if (!schedule.turns || schedule.warpgroups == 1 || rotates || contains<warp::StageOp>(loop) ||
+      !loop->getParentOfType<warp::RoleOp>() || loop.getOps<warp::MmaOp>().empty())
+    return;
+  Operation *first = *loop.getOps<warp::MmaOp>().begin(), *last = first;
   // A clear waits for all warpgroups, so it cannot stand inside a turn.
   for (Operation *op = first; isa<warp::MmaOp, warp::AcquireOp>(op) && !awaitsPut(op);
        op = op->getNextNode())
@@ -143,18 +147,18 @@ void overlap(scf::ForOp loop, const GridSchedule &schedule) {
   }
   loosenPuts(body);
   waitLate(body);
-  const bool rotates = loop->hasAttr(kOverlapAttr) && !contains<warp::PutOp>(loop);
-  if (schedule.turns && schedule.warpgroups > 1 && !rotates && !contains<warp::StageOp>(loop) &&
-      loop->getParentOfType<warp::RoleOp>())
-    takeTurns(*body->getOps<warp::MmaOp>().begin());
+  takeTurns(loop, schedule);
 }
 
 struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
   void runOnOperation() override {
     getOperation().walk([](scf::ForOp loop) {
+      const GridSchedule schedule = scheduleOf(loop);
       // A softmax may have to rescale its sums, so their products must have finished.
       if (!contains<SpeculateOp>(loop))
-        overlap(loop, scheduleOf(loop));
+        overlap(loop, schedule);
+      else if (schedule.across)
+        takeTurns(loop, schedule);
     });
   }
 };

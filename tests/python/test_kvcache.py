@@ -166,6 +166,8 @@ def test_mistakes(device):
     for message, options in {
         "go together": {"k": q},
         "need new keys": {"rotary_cos": angles, "rotary_sin": angles},
+        "needs lengths": {"k": q, "v": q, "cache_seqlens": None},
+        "logit of a sink": {"s_aux": angles[0]},
         "B lengths": {"cache_seqlens": lengths[:1]},
         "page table": {"block_table": table.float()},
         "past the rotary": {"k": q, "v": q, "rotary_cos": angles, "rotary_sin": angles},

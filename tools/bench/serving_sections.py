@@ -20,15 +20,20 @@ class Outcome(NamedTuple):
     error: float
 
 
-def race(settings: Settings, entrants: Mapping[str, Entrant]) -> dict[str, Outcome]:
+def race(
+    settings: Settings, ours: Mapping[str, Entrant], theirs: Mapping[str, Entrant] | None = None
+) -> dict[str, Outcome]:
     def check(entrant: Entrant) -> float:
         out = entrant.call()
         assert isinstance(out, Tensor)
         return entrant.error(out)
 
-    # First calls compile. PyTorch's choice of back end is global, so there is at most one peer.
+    # First calls compile. A peer's plans serve only the thread that made them.
     with ThreadPoolExecutor() as pool:
-        errors = dict(zip(entrants, pool.map(check, entrants.values()), strict=True))
+        pending = pool.map(check, ours.values())
+        errors = {name: check(entrant) for name, entrant in (theirs or {}).items()}
+        errors |= zip(ours, pending, strict=True)
+    entrants = {**ours, **(theirs or {})}
     seconds = settings.timer.compare({name: entrant.call for name, entrant in entrants.items()})
     return {name: Outcome(seconds[name], errors[name]) for name in entrants}
 
@@ -49,10 +54,13 @@ def chosen(settings: Settings, shapes: Iterable[Decode]) -> dict[str, Decode]:
 
 
 def record(report: Report, label: str, name: str, text: str, **values: float) -> None:
-    report.figures(f"{label}: {name}", f"{label:<26} {name} {text.format(**values)}", values)
+    report.figures(f"{label}: {name}", f"{label:<30} {name} {text.format(**values)}", values)
 
 
-DECODE_SET = [Decode(1, 4096), Decode(1, 131072), Decode(16, 8192), Decode(128, 4096)]
+DECODE_SET = [
+    Decode(batch, length, whole=True)
+    for batch, length in ((1, 4096), (1, 131072), (16, 8192), (128, 4096))
+]
 
 
 def decode_set(settings: Settings, report: Report) -> None:
@@ -61,8 +69,8 @@ def decode_set(settings: Settings, report: Report) -> None:
         inputs, rivals = shape.inputs(settings.timer.device), peer_of(settings)
         outcomes = race(
             settings,
-            {name: shape.ours(kernel, *inputs) for name, kernel in kernels.items()}
-            | {name: shape.theirs(peer, *inputs) for name, peer in rivals.items()},
+            {name: shape.ours(kernel, *inputs) for name, kernel in kernels.items()},
+            {name: shape.theirs(peer, *inputs) for name, peer in rivals.items()},
         )
         for name in kernels:
             seconds, error = outcomes[name]
@@ -89,7 +97,7 @@ class BesidePlainDecode:
     def __call__(self, settings: Settings, report: Report) -> None:
         device, kernel = settings.timer.device, attile.load("flash_cache").cached
         plain = self.plain.shrunk() if device == "cpu" else self.plain
-        rows = {("plain " + self.plain.label, "Attile"): (plain, kernel)} | {
+        rows = {(self.plain.label, "Attile"): (plain, kernel)} | {
             (label, name): (shape, variant)
             for label, shape in chosen(settings, self.shapes).items()
             for name, variant in settings.variants(kernel).items()
@@ -111,6 +119,7 @@ class BesidePlainDecode:
 PAGED = BesidePlainDecode(
     Decode(16, 8192),
     [
+        Decode(16, 8192, whole=True),
         *(Decode(16, 8192, page) for page in (256, 64, 16, 1)),
         *(Decode(64, 32768, page, shortest=100) for page in (0, 16)),
     ],
@@ -136,8 +145,8 @@ def narrow_prefill(settings: Settings, report: Report) -> None:
         )
         outcomes = race(
             settings,
-            {name: prompt.ours(kernel) for name, kernel in kernels.items()}
-            | {name: prompt.theirs(peer) for name, peer in rivals.items()},
+            {name: prompt.ours(kernel) for name, kernel in kernels.items()},
+            {name: prompt.theirs(peer) for name, peer in rivals.items()},
         )
         rates = {name: prompt.shape.flop / it.seconds / 1e12 for name, it in outcomes.items()}
         for name in kernels:

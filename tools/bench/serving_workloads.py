@@ -49,25 +49,26 @@ def paginate(caches: Sequence[Tensor], size: int) -> tuple[list[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Decode:
-    """One query a sequence. With `shortest`, lengths are log-uniform from there up to `length`."""
+    """One query a sequence. With `shortest`, lengths are log-uniform from there up to `length`.
+
+    Kernels load the lengths on the device, unless the call is on the `whole` cache, as cuDNN's is.
+    """
 
     batch: int
     length: int
     page: int = 0
     shortest: int = 0
     feature: Literal["", "ALiBi", "soft cap", "sinks", "e4m3 cache"] = ""
+    whole: bool = False
     heads: int = 32
     groups: int = 8
     size: int = 128
 
     @property
     def label(self) -> str:
-        words = [f"B={self.batch}", f"{self.shortest}.." * bool(self.shortest) + self.reach]
-        return " ".join([*words, *[f"P={self.page}"] * bool(self.page), self.feature]).strip()
-
-    @property
-    def reach(self) -> str:
-        return f"{self.length // 1024}k"
+        start = f"{self.shortest}.." if self.shortest else ""
+        form = "whole" if self.whole else f"P={self.page}" if self.page else "lengths"
+        return f"B={self.batch} {start}{self.length // 1024}k {form} {self.feature}".strip()
 
     @property
     def lengths(self) -> list[int]:
@@ -103,9 +104,9 @@ class Decode:
         return 2 ** (-8 * torch.arange(1, self.heads + 1, device=device) / self.heads)
 
     def ours(self, kernel: Contender, q: Tensor, k: Tensor, v: Tensor) -> Entrant:
-        """`kernel` is that of `flash_attn_with_kvcache`. It finds the lengths on the device."""
+        """`kernel` is that of `flash_attn_with_kvcache`."""
         caches, table = paginate((k, v), self.page) if self.page else ([k, v], None)
-        lengths = torch.tensor(self.lengths, dtype=torch.int32, device=q.device)
+        lengths = None if self.whole else torch.tensor(self.lengths, device=q.device).int()
         ones = torch.ones(self.batch, self.groups, device=q.device)
         features: dict[str, dict[str, object]] = {
             "": {},
