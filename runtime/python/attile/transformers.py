@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.nn.attention.flex_attention import BlockMask
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel, masking_utils
 from transformers.utils.import_utils import is_tracing
@@ -111,9 +112,7 @@ def make_mask(
         return keep if padding is None else keep & padding[b, j + kv_offset]
 
     # One trace serves all layers. Dynamo must see the function at each of them.
-    mod = (
-        mask if torch.compiler.is_dynamo_compiling() else trace(mask, "mask", torch.device(device))
-    )
+    mod = mask if is_dynamo_compiling() else trace(mask, "mask", torch.device(device))
     return FunctionMask(mod, (batch_size, 1, q_length, kv_length))
 
 

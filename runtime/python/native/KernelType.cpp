@@ -4,6 +4,7 @@
 #include "runtime/python/native/Torch.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace attile::python {
 namespace {
@@ -138,9 +139,9 @@ PyObject *callSaving(PyObject *self, PyObject *parameters) {
 /// Takes the names of parameters.
 PyObject *forward(PyObject *self, PyObject *names) {
   return guardedOn(self, [&] {
-    std::vector<std::string> wanted;
+    std::vector<std::string> wanted(PyTuple_Size(names));
     for (Py_ssize_t index = 0; index < PyTuple_Size(names); ++index)
-      wanted.emplace_back(textOf(PyTuple_GetItem(names, index)));
+      wanted[index] = textOf(PyTuple_GetItem(names, index));
     return makeHandle(kernelOf(self).forward(wanted));
   });
 }
@@ -255,8 +256,7 @@ PyObject *tune(PyObject *self, PyObject *parameters) {
 }
 
 PyMethodDef withKeywords(const char *name, PyCFunctionWithKeywords method) {
-  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(method)),
-          METH_VARARGS | METH_KEYWORDS, nullptr};
+  return {name, std::bit_cast<PyCFunction>(method), METH_VARARGS | METH_KEYWORDS, nullptr};
 }
 
 } // namespace
