@@ -4,7 +4,6 @@
 #include "runtime/python/native/Torch.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace attile::python {
 namespace {
@@ -256,7 +255,8 @@ PyObject *tune(PyObject *self, PyObject *parameters) {
 }
 
 PyMethodDef withKeywords(const char *name, PyCFunctionWithKeywords method) {
-  return {name, std::bit_cast<PyCFunction>(method), METH_VARARGS | METH_KEYWORDS, nullptr};
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(method)),
+          METH_VARARGS | METH_KEYWORDS, nullptr};
 }
 
 } // namespace
