@@ -33,6 +33,8 @@ def BankSums : SchedulePass<"bank-sums"> {
   let summary = "Moves a softmax's sums of 8-bit products out of the tensor cores every so often";
   let description = [{
     For such products the tensor cores keep only 14 bits of an accumulator, and round toward zero.
+    So each tile's product is added in f32, if there are registers for both. A wider sum moves to a
+    vault in memory after every 1,024 positions.
   }];
 }
 
