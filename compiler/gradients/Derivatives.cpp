@@ -74,7 +74,7 @@ Adjoint ofMap(tile::Builder &b, MapOp op, unsigned position, const Adjoint &g, P
 }
 
 Adjoint ofReduce(tile::Builder &b, ReduceOp op, const Adjoint &g, Primal primal) {
-  const Adjoint spread = g.fittedTo(b, axesOf(op.getInput()));
+  Adjoint spread = g.fittedTo(b, axesOf(op.getInput()));
   if (op.getFunction() == Add)
     return spread;
   Value attains = b.eq(primal(op.getInput()), primal(op));
