@@ -22,6 +22,10 @@ constexpr int64_t kMostColumns = 256;
 /// The same with the scores of a swapped loop, whose tiles have at least `kScoreColumns`.
 constexpr int64_t kMostColumnsWithScores = 384, kScoreColumns = 64;
 
+/// A swapped loop saves products, but sums its rows in memory. On an H100 that costs more where a
+/// row meets at most so many positions, and the sums outgrow the L2 cache.
+constexpr int64_t kShortLoop = 1536, kCachedSums = int64_t{1} << 22;
+
 /// Adds that can share a grid.
 struct Group {
   Block *block;
@@ -94,6 +98,27 @@ bool addEachTerm(OpResult total, Value term) {
     add->moveBefore(b.getBlock(), b.getInsertionPoint());
   }
   return true;
+}
+
+/// Whether `loop` is better off keeping the sums of its rows in registers, for the call at hand.
+bool isShortForItsSums(ForOp loop, Draft &draft) {
+  SmallVector<Binder> binders = bindersAround(loop);
+  if (!Binder{loop}.hasHostBounds() || !llvm::all_of(binders, std::mem_fn(&Binder::hasHostBounds)))
+    return false;
+  int64_t columns = 0;
+  for (Value sum : loop.getResults())
+    for (AxisAttr axis : axesOf(sum))
+      columns += axis.isSized() ? axis.getSize() : 0;
+  tile::Builder b(loop);
+  Value sums = b.i64(columns);
+  for (const Binder grid : binders)
+    sums = b.mul(sums, b.sub(grid.upper(), grid.lower()));
+  // A mask is taken to keep half of the positions.
+  const bool isMasked =
+      anyInside(loop, [&](Operation *op) { return matchMask(op, loop).has_value(); });
+  Value length = b.sub(loop.getUpper(), loop.getLower());
+  return draft.holds(
+      b.both(b.lt(kCachedSums, sums), b.le(length, kShortLoop * (isMasked ? 2 : 1))));
 }
 
 class Regrouper {
@@ -211,7 +236,7 @@ private:
     };
     if (!llvm::all_of(rowMajor.grids, std::mem_fn(&Binder::isGrid)) ||
         (loop.getNumResults() > 0 && !isa<GridOp>(loop->getParentOp())) ||
-        llvm::none_of(group.adds, isChained))
+        llvm::none_of(group.adds, isChained) || isShortForItsSums(loop, draft))
       return false;
 
     tile::Builder before(loop);

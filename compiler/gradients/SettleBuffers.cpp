@@ -74,6 +74,15 @@ bool covers(StoreOp add, Draft &draft) {
          draft.holds(reachesAll);
 }
 
+/// Whether `add` takes a loop's products to ragged rows. The copy engine can add their last tile,
+/// with zeros past the end, but could not store it.
+bool sendsRaggedSums(StoreOp add, Type element) {
+  auto isBeside = [&](Operation *op) { return op->getBlock() == add->getBlock(); };
+  return Footprint(add).sequences.op && element.getIntOrFloatBitWidth() > 8 &&
+         llvm::any_of(sliceOf(add.getValue(), isBeside),
+                      [](Operation *op) { return op->getNumRegions() > 0 && contains<MmaOp>(op); });
+}
+
 /// Where `columns` ends with the rows of `buffer`, makes that plain from its size. The copy engine
 /// may then write those rows, since it stops at their end.
 void sizeRowsBy(Value columns, AllocOp buffer, Draft &draft) {
@@ -118,7 +127,7 @@ Value settle(AllocOp buffer, Type element, Draft &draft) {
   } else if (terms == Terms::One ||
              (terms == Terms::OneIfOffsetsRise && element.getIntOrFloatBitWidth() > 8)) {
     // Where offsets do not rise, the sum stays right and is only rounded more often.
-    first.setAdd(terms != Terms::One);
+    first.setAdd(terms != Terms::One || sendsRaggedSums(first, element));
     if (first.getAdd() || !covers(first, draft)) {
       clear(result);
       first->setAttr(kOverZerosAttr, UnitAttr::get(buffer.getContext()));
