@@ -5,6 +5,9 @@
 
 namespace attile {
 
+/// On a `sub`: what it takes away is nearly always 0, as the base of a softmax is.
+constexpr llvm::StringLiteral kSeldomAttr = "tile.seldom";
+
 /// `product` is `unscaled * scale`, and `scale` is a fraction.
 struct ScaledScores {
   tile::MapOp product;

@@ -60,9 +60,10 @@ Weights recomputeWeights(tile::Builder &b, OnlineSoftmaxOp softmax,
     scores = findScale(softmax)->unscaled;
     scale = primal(statistics.getScale());
   }
-  Value exponent =
-      b.map(Fma, {b.sub(primal(scores), primal(statistics.getBase())),
-                  b.mul(scale, std::numbers::log2e), b.map(Neg, {primal(statistics.getRest())})});
+  auto rebased = MapOp::create(b, Sub, ValueRange{primal(scores), primal(statistics.getBase())});
+  rebased->setAttr(kSeldomAttr, b.getUnitAttr());
+  Value exponent = b.map(Fma, {rebased.getResult(), b.mul(scale, std::numbers::log2e),
+                               b.map(Neg, {primal(statistics.getRest())})});
   weights.value = b.broadcast(masked(b, b.map(Exp2Flush, {exponent}), weights.masks),
                               axesOf(softmax.getWeights()));
   return weights;

@@ -169,26 +169,46 @@ static void writeMatrices(Emitter &b, const Fragment &input, ArrayRef<int64_t> m
   }
 }
 
-/// The same for 32-bit elements, into a buffer of one warp's rows in either order.
+/// The same for 32-bit elements, into a buffer of one warp's rows.
 static void writeWords(Emitter &b, const Fragment &input, ArrayRef<int64_t> matrices,
-                       BufferType buffer, Value address, bool transposed) {
+                       BufferType buffer, Value address) {
   AxisAttr columns = Accumulator::match(input.type)->columns;
   Value row = b.div(b.thread.lane, 4), column = b.mul(b.rem(b.thread.lane, 4), 2);
+  // Neighbouring rows would meet in the same banks, so odd ones write other columns meanwhile.
+  const bool swaps = buffer.getSwizzle() == 128 && matrices.size() % 8 == 0;
+  Value isOdd = swaps ? b.equals(b.rem(row, 2), 1) : b.zero(b.getI1Type());
+  for (auto [number, first] : llvm::enumerate(matrices)) {
+    Values pair = input.run(first, columns, 2);
+    if (swaps)
+      for (auto [mine, other] : llvm::zip(pair, input.run(matrices[number ^ 4], columns, 2)))
+        mine = LLVM::SelectOp::create(b, isOdd, other, mine);
+    // The pattern repeats every eight rows and every panel, so those steps become constants.
+    const int64_t down = number % 2 * 8, across = number / 2 * 8;
+    const int64_t within = across % buffer.getPanelColumns();
+    Value left = LLVM::SelectOp::create(b, isOdd, b.i32(within ^ 16), b.i32(within));
+    Value place = b.add(b.add(address, offsetIn(b, buffer, {row, b.add(column, left)})),
+                        down * buffer.getSwizzle() +
+                            across / buffer.getPanelColumns() * buffer.getPanelBytes());
+    LLVM::StoreOp::create(b, b.pack(pair), b.sharedPointer(place), 8);
+  }
+}
+
+/// The same into a buffer whose rows are the accumulator's columns.
+static void writeWordsTransposed(Emitter &b, const Fragment &input, ArrayRef<int64_t> matrices,
+                                 BufferType buffer, Value address) {
+  AxisAttr columns = Accumulator::match(input.type)->columns;
+  Value row = b.div(b.thread.lane, 4), column = b.mul(b.rem(b.thread.lane, 4), 2);
+  // Even columns all lie in half of the banks, so odd lanes write their pairs in the other order.
+  Value parity = b.rem(b.thread.lane, 2), isOdd = b.equals(parity, 1);
   for (auto [number, first] : llvm::enumerate(matrices)) {
     const Values pair = input.run(first, columns, 2);
     const int64_t down = number % 2 * 8, across = number / 2 * 8;
-    // The pattern repeats every eight rows, so those steps stay out of it and become constants.
-    Value place =
-        transposed
-            ? b.add(offsetIn(b, buffer, {column, b.add(row, down)}), across * buffer.getSwizzle())
-            : b.add(offsetIn(b, buffer, {row, b.add(column, across)}), down * buffer.getSwizzle());
-    place = b.add(address, place);
-    if (!transposed) {
-      LLVM::StoreOp::create(b, b.pack(pair), b.sharedPointer(place), 8);
-      continue;
+    for (const int half : {0, 1}) {
+      Value side = LLVM::XOrOp::create(b, parity, b.i32(half));
+      Value place = b.add(address, offsetIn(b, buffer, {b.add(column, side), b.add(row, down)}));
+      LLVM::StoreOp::create(b, LLVM::SelectOp::create(b, isOdd, pair[1 - half], pair[half]),
+                            b.sharedPointer(b.add(place, across * buffer.getSwizzle())));
     }
-    LLVM::StoreOp::create(b, pair[0], b.sharedPointer(place));
-    LLVM::StoreOp::create(b, pair[1], b.sharedPointer(b.add(place, buffer.getSwizzle())));
   }
 }
 
@@ -302,8 +322,10 @@ static void lowerSend(Emitter &b, SendOp op, Operands<SendOp> operands) {
       b.syncWarp();
       if (buffer.getElementBytes() == 2)
         writeMatrices(b, input, matrices, buffer, address, b.i32(0));
+      else if (op.getTransposed())
+        writeWordsTransposed(b, input, matrices, buffer, address);
       else
-        writeWords(b, input, matrices, buffer, address, op.getTransposed());
+        writeWords(b, input, matrices, buffer, address);
       b.fenceAsync();
       b.syncWarp();
       b.when(b.equals(b.thread.lane, 0), [&] {

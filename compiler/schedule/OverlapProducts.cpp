@@ -13,6 +13,9 @@ namespace attile {
 
 namespace {
 
+/// The longest line whose registers can be spared during vector work.
+constexpr int64_t kShortLine = 96;
+
 Operation *later(Operation *a, Operation *b) { return a->isBeforeInBlock(b) ? b : a; }
 
 Operation *waitOf(Operation *product) { return *product->user_begin(); }
@@ -95,6 +98,39 @@ void loosenPuts(Block *body) {
     }
 }
 
+/// Shared memory answers slowly while products read it. So each line is read well before it is
+/// needed: the first behind the opening products, and the others once the one before is used up.
+void readLinesEarly(Block *body, Operation *opening) {
+  Operation *place = opening;
+  for (auto read : llvm::to_vector(body->getOps<warp::ReadOp>())) {
+    auto acquire = read.getBuffer().getDefiningOp<warp::AcquireOp>();
+    if (axesOf(read.getType()).size() != 1 || !acquire)
+      continue;
+    const bool hasRoom = place == opening || axesOf(read.getType())[0].getSize() <= kShortLine;
+    if (hasRoom && place->isBeforeInBlock(acquire)) {
+      acquire->moveAfter(place);
+      read->moveAfter(acquire);
+    }
+    SetVector<Operation *> users(read->user_begin(), read->user_end());
+    for (size_t next = 0; next < users.size(); ++next)
+      if (Operation *user = users[next]; makesTile(user) && user->getNumResults() == 1 &&
+                                         user->getResult(0).getType() == read.getType())
+        users.insert_range(user->getUsers());
+    for (Operation *user : users)
+      place = later(place, body->findAncestorOpInBlock(*user));
+  }
+}
+
+/// The last of the products that start together with `first`. A clear waits for all warpgroups, so
+/// it ends them.
+Operation *lastOpening(warp::MmaOp first) {
+  Operation *last = first;
+  for (Operation *op = first; isa<warp::MmaOp, warp::AcquireOp>(op) && !awaitsPut(op);
+       op = op->getNextNode())
+    last = isa<warp::MmaOp>(op) ? op : last;
+  return last;
+}
+
 /// Warpgroups start the products that open a turn one after another. That sets them apart, so that
 /// one's vector work meets the other's products.
 void takeTurns(scf::ForOp loop, const GridSchedule &schedule) {
@@ -102,14 +138,10 @@ void takeTurns(scf::ForOp loop, const GridSchedule &schedule) {
   if (!schedule.turns || schedule.warpgroups == 1 || rotates || contains<warp::StageOp>(loop) ||
       !loop->getParentOfType<warp::RoleOp>() || loop.getOps<warp::MmaOp>().empty())
     return;
-  Operation *first = *loop.getOps<warp::MmaOp>().begin(), *last = first;
-  // A clear waits for all warpgroups, so it cannot stand inside a turn.
-  for (Operation *op = first; isa<warp::MmaOp, warp::AcquireOp>(op) && !awaitsPut(op);
-       op = op->getNextNode())
-    last = isa<warp::MmaOp>(op) ? op : last;
+  warp::MmaOp first = *loop.getOps<warp::MmaOp>().begin();
   tile::Builder b(first);
   warp::TakeTurnOp::create(b);
-  b.setInsertionPointAfter(last);
+  b.setInsertionPointAfter(lastOpening(first));
   warp::PassTurnOp::create(b);
 }
 
@@ -142,12 +174,14 @@ void overlap(scf::ForOp loop, const GridSchedule &schedule) {
     for (warp::MmaOp filler : fillers)
       if (!schedule.eager && filler != last)
         moveTo(filler, last->getPrevNode());
-    if (schedule.eager < 2)
-      moveTo(last, awaited.back());
+    moveTo(last, awaited.back());
   }
   loosenPuts(body);
+  readLinesEarly(body, lastOpening(*body->getOps<warp::MmaOp>().begin()));
   waitLate(body);
-  takeTurns(loop, schedule);
+  // Warpgroups that must meet again over a shared tile gain nothing from being set apart.
+  if (schedule.across || !contains<warp::PutOp>(loop))
+    takeTurns(loop, schedule);
 }
 
 struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
@@ -155,7 +189,8 @@ struct OverlapProducts : impl::OverlapProductsBase<OverlapProducts> {
     getOperation().walk([](scf::ForOp loop) {
       const GridSchedule schedule = scheduleOf(loop);
       // A softmax may have to rescale its sums, so their products must have finished.
-      if (!contains<SpeculateOp>(loop))
+      auto rescales = [](Operation *op) { return isa<SpeculateOp>(op) && op->getNumResults() > 1; };
+      if (!anyInside(loop, rescales))
         overlap(loop, schedule);
       else if (schedule.across)
         takeTurns(loop, schedule);

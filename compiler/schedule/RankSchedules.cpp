@@ -201,6 +201,13 @@ private:
     return model.registers() <= schedule.registers() && model.sharedBytes() <= target.sharedBytes;
   }
 
+  bool stagesInLoop() const {
+    return llvm::any_of(axes.products(), [&](const Product &it) {
+      auto loop = it.op->getParentOfType<ForOp>();
+      return loop && !axes.mayRotate(loop);
+    });
+  }
+
   bool plays(AxisAttr axis, StringAttr Product::*part) const {
     return llvm::any_of(axes.products(),
                         [&](const Product &it) { return it.*part == axis.getName(); });
@@ -295,6 +302,9 @@ private:
                                                                 {&GridSchedule::send, 4}}) {
         GridSchedule better = schedule;
         better.*field = value;
+        // A late product hides the passing of a tile through shared memory.
+        if (field == &GridSchedule::eager && stagesInLoop())
+          continue;
         // An operand that is held gives its slot back at once.
         if (field == &GridSchedule::prefetch && schedule.hold)
           continue;

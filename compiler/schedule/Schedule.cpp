@@ -20,7 +20,7 @@ ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
       {"overlap", &GridSchedule::overlap, 0, 2,
        "products run beside the next tile's work (1), and the next grid point's (2)"},
       {"turns", &GridSchedule::turns, 0, 1, "warpgroups take turns at the tensor cores"},
-      {"eager", &GridSchedule::eager, 0, 2,
+      {"eager", &GridSchedule::eager, 0, 1,
        "a product that only the next tile needs starts as soon as its operands are ready"},
       {"tensorize", &GridSchedule::tensorize, 0, 1, "softmaxes are tensorized"},
       {"send", &GridSchedule::send, 0, 16,

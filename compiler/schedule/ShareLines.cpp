@@ -1,4 +1,5 @@
 #include "compiler/analysis/Aliasing.h"
+#include "compiler/analysis/Scores.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/analysis/Terms.h"
 #include "compiler/schedule/CostModel.h"
@@ -149,6 +150,18 @@ Value spread(Value root, AxisAttr rows, AxisAttr columns) {
   return SpreadOp::create(late, root.getType(), whole);
 }
 
+/// Each warp looks at the line that `difference` takes away, and spreads it only if it is not 0.
+void subtractSeldom(MapOp difference, AxisAttr rows, AxisAttr columns) {
+  Value kept = difference.getOperand(0), root = difference.getOperand(1);
+  tile::Builder early = earliestBuilder(root, tilesOf(root)), b(difference);
+  Value whole = Line(rows, columns, /*isDiagonal=*/false).compute(early, root);
+  auto guess = SpeculateOp::create(b, kept.getType(), b.map(Function::Ne, {whole, 0.F}), kept);
+  b.createBlock(&guess.getRegion());
+  YieldOp::create(b, b.sub(kept, SpreadOp::create(b, root.getType(), whole).getResult()));
+  difference.replaceAllUsesWith(guess.getResult(0));
+  difference.erase();
+}
+
 /// `root` through a ring, if it is a load in a loop, but for changes that cost nothing; or null.
 Value stream(Value root, tile::Builder b, IntegerRanges &ranges) {
   Operation *op = root.getDefiningOp();
@@ -260,7 +273,11 @@ void shareLines(warp::BlockOp block, AxisAttr rows, AxisAttr columns) {
   };
   IntegerRanges ranges(block->getParentOp());
   for (Value root : Lines(block, columns).roots())
-    if (llvm::any_of(root.getUses(), meetsRows)) {
+    if (auto user = dyn_cast<MapOp>(*root.user_begin());
+        root.hasOneUse() && user && user->hasAttr(kSeldomAttr) && meetsRows(*root.use_begin()) &&
+        user.getOperand(0).getType() == user.getType()) {
+      subtractSeldom(user, rows, columns);
+    } else if (llvm::any_of(root.getUses(), meetsRows)) {
       Value streamed = stream(root, latestBuilder(root), ranges);
       root.replaceUsesWithIf(streamed ? streamed : spread(root, rows, columns), meetsRows);
     }
