@@ -115,6 +115,8 @@ public:
     });
     b.setInsertionPointToEnd(planner);
     post(/*isWork=*/false);
+    // `compute-sanitizer` forgets the arrival of a warp that has ended, and would report a race.
+    warp::PostOp::create(b, mailbox, ValueRange());
 
     b.setInsertionPointToStart(consumers);
     if (movesRegisters)

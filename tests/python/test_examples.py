@@ -1,6 +1,8 @@
 """The manual's ten variants against their definitions in float64."""
 
 import math
+import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,8 @@ import torch
 import attile
 from reference import assert_within, attention, causal_mask, roundoff
 
-examples = attile.load(Path(__file__).parents[2] / "docs/examples/variants.attile")
+ROOT = Path(__file__).parents[2]
+examples = attile.load(ROOT / "docs/examples/variants.attile")
 HEADS = 2
 
 
@@ -122,3 +125,15 @@ def test_softpick(device, qkv, size):
 
     q, k, v = size * qkv[0], *qkv[1:]
     check_weights(device.run(examples.softpick, q, k, v), q, k, v, weigh)
+
+
+@pytest.mark.devices("cpu", "cuda")
+def test_the_readme(device, tmp_path):
+    source, script = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    qkv = device.qkv(70, 70, heads=HEADS)
+    check(device.run(attile.compile(source).causal, *qkv), attention(*qkv, causal=True))
+
+    script = script.replace("4096", "40").replace('"cuda"', repr(device.memory))
+    (tmp_path / "readme.py").write_text(script)
+    names = runpy.run_path(str(tmp_path / "readme.py"))
+    assert names["out"].grad_fn is not None
