@@ -21,6 +21,8 @@ constexpr int64_t kHeavySpillBytes = 128;
 
 /// The first release that reads PTX ISA 8.0. It knows every architecture that Attile compiles for.
 constexpr VersionTuple kOldestAssembler(12, 0);
+/// This one is known to give the same code when it takes several functions at once.
+constexpr VersionTuple kParallelAssembler(13, 0);
 
 /// A file in the system's temporary folder, for as long as this object lives.
 class TemporaryFile {
@@ -188,6 +190,10 @@ Error assemble(Program &program, bool places) {
                                  ptx.path(),      "-o", cubin.path()};
   if (places)
     command.push_back("-lineinfo");
+  if (VersionTuple version; !version.tryParse(assembler->version) &&
+                            version >= kParallelAssembler &&
+                            StringRef(program.ptx).count(".entry ") > 1)
+    command.append({"--split-compile", "4"});
   Expected<std::string> log = runTool(command);
   if (!log)
     return log.takeError();

@@ -3,6 +3,7 @@
 
 #include "compiler/lowering/Patterns.h"
 #include "compiler/lowering/Scalars.h"
+#include "compiler/schedule/Strips.h"
 
 namespace attile::lowering {
 
@@ -12,7 +13,8 @@ public:
   template <typename Op>
   Access(Emitter &b, Op op, Operands<Op> operands)
       : b(b), tensor(op.getTensor().getType()), parts(operands.getTensor()),
-        axes(tile::unionOfAxes(op.getSubscripts().getTypes())), registers(axes) {
+        axes(tile::unionOfAxes(op.getSubscripts().getTypes())), registers(axes),
+        hasWholeRuns(op->hasAttr(kWholeRunsAttr)) {
     for (auto [subscript, values] : llvm::zip_equal(op.getSubscripts(), operands.getSubscripts()))
       subscripts.emplace_back(b, subscript.getType(), values);
     if (op->hasAttr(warp::kAlignedAttr)) {
@@ -54,8 +56,8 @@ public:
 
   /// Calls `access(run length)`, with the longest runs unless one of them crosses the tensor's end.
   Values withRuns(llvm::function_ref<Values(int64_t)> access) const {
-    if (length == 1)
-      return access(1);
+    if (length == 1 || hasWholeRuns)
+      return access(length);
     mlir::Value crosses = b.zero(b.getI1Type());
     for (const int64_t first : registers.runs(axis, length)) {
       mlir::Value differs = emitFunction(
@@ -71,6 +73,7 @@ public:
   mlir::ValueRange parts;
   tile::Axes axes;
   Registers registers;
+  bool hasWholeRuns;
   /// Runs of `length` elements along `axis` are aligned neighbours in memory.
   tile::AxisAttr axis;
   int64_t length = 1;

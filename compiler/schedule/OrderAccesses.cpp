@@ -25,8 +25,12 @@ void markContiguous(Access op) {
   const auto steps = llvm::count_if(
       op.getSubscripts(), [&](Value subscript) { return findAxis(subscript.getType(), axis); });
   const int64_t bytes = llvm::divideCeil(tensor.getElementType().getIntOrFloatBitWidth(), 8);
-  if (tensor.getAligned() && steps == 1 && strip->startsAtMultipleOf(16 / bytes))
-    op->setAttr(warp::kAlignedAttr, UnitAttr::get(op.getContext()));
+  if (!tensor.getAligned() || steps != 1 || !strip->startsAtMultipleOf(16 / bytes))
+    return;
+  op->setAttr(warp::kAlignedAttr, UnitAttr::get(op.getContext()));
+  // The rows of an allocation are as long as their stride.
+  if (op.getTensor().template getDefiningOp<AllocOp>() && tensor.getRank() > 1 && !strip->limit)
+    op->setAttr(kWholeRunsAttr, UnitAttr::get(op.getContext()));
 }
 
 struct OrderAccesses : impl::OrderAccessesBase<OrderAccesses> {

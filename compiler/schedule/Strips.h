@@ -6,6 +6,9 @@
 
 namespace attile {
 
+/// On an aligned access: each run of 16 bytes lies all inside its tensor, or all outside.
+constexpr llvm::StringLiteral kWholeRunsAttr = "warp.whole_runs";
+
 /// A tile of subscripts: `positions` plus or minus scalars, masked from `limit` on.
 struct Strip {
   tile::PositionsOp positions;
