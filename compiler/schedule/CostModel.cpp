@@ -40,6 +40,10 @@ static bool isFetchable(Value value) {
   return load && load.getTensor().getType().getAligned();
 }
 
+static bool readsTile(Operation *op) {
+  return isa<LoadOp>(op) && axesOf(op->getResult(0)).size() > 1;
+}
+
 static bool dependsOn(Value value, ForOp loop) {
   return loop && findAxis(value.getType(), loop.getAxis().getName());
 }
@@ -89,7 +93,9 @@ CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &sche
     }
   grid.walk([&](Operation *op) {
     auto map = dyn_cast<MapOp>(op);
-    if (isa<OnlineSoftmaxOp>(op) || (map && isTranscendental(map.getFunction())))
+    // A function of positions alone is most likely computed once for each line.
+    if (isa<OnlineSoftmaxOp>(op) || (map && isTranscendental(map.getFunction()) &&
+                                     llvm::any_of(sliceOf(map.getResult(), makesTile), readsTile)))
       steps[op->getParentOfType<ForOp>()].vectorCycles +=
           elementsOf(op->getResult(0).getType()) / kExponentsPerCycle;
     if (auto product = dyn_cast<MmaOp>(op); product && !counted.contains(product))
