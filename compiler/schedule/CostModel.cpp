@@ -1,6 +1,7 @@
 #include "compiler/schedule/CostModel.h"
 
 #include "compiler/analysis/BlockTables.h"
+#include "compiler/analysis/Scores.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/Feeds.h"
 #include "dialects/tile/Scalar.h"
@@ -133,7 +134,9 @@ void CostModel::addSideValue(Operation *op) {
     // Each warp most likely shares a line of it.
     const int64_t length = sizeOf(loop.getAxis().getName()) + (mixesAxes ? warp::kWarpThreads : 0);
     const int64_t bytes = 4 * length * threads / warp::kWarpThreads;
-    if (load && !mixesAxes && isFetchable(load) && bytesOf(type) % kBoxAlignment == 0)
+    const bool isSeldomUsed = op->hasOneUse() && op->user_begin()->hasAttr(kSeldomAttr);
+    if (load && !mixesAxes && !isSeldomUsed && isFetchable(load) &&
+        bytesOf(type) % kBoxAlignment == 0)
       shared += schedule.stages * (bytesOf(type) + warp::kSlotBarrierBytes);
     else if (lineBytes.insert(bytes).second)
       shared += bytes;

@@ -261,6 +261,18 @@ private:
     }
   }
 
+  /// Whether a loop that may rotate sums a tile of its own along both axes, as dQ's does the keys.
+  bool opensAndClosesWithOneTile() const {
+    return llvm::any_of(axes.products(), [&](const Product &first) {
+      auto loop = dyn_cast<ForOp>(first.op->getParentOp());
+      auto closes = [&](const Product &it) {
+        return it.rhs == first.rhs && it.depth == first.columns;
+      };
+      return loop && first.columns == loop.getAxis().getName() &&
+             llvm::any_of(axes.products(), closes) && axes.mayRotate(loop);
+    });
+  }
+
   std::vector<GridSchedule> withTensorCores(int64_t warpgroups) {
     std::vector<GridSchedule> fitting;
     if (axes.products().empty())
@@ -310,6 +322,11 @@ private:
           continue;
         if (better = overridden(better); fits(better))
           schedule = better;
+      }
+      // Two turns would hold both slots of such a tile, and leave none to fetch the next into.
+      if (schedule.stages < 3 && opensAndClosesWithOneTile()) {
+        schedule.overlap = 0;
+        schedule = overridden(schedule);
       }
       if (!llvm::is_contained(fitting, schedule))
         fitting.push_back(schedule);
