@@ -47,6 +47,11 @@ def test_odd_and_unequal_lengths(device, m, n):
     check(device, causal, *device.qkv(m, n, batch=2), slack=2)
 
 
+@pytest.mark.devices("cpu")
+def test_many_rows_and_few_keys(device):
+    check(device, full, *device.qkv(17000, 5, heads=2, groups=1, d=128))
+
+
 def test_f32(device):
     check(device, causal, *device.qkv(40, 77, d=32, dtype=torch.float32))
 
