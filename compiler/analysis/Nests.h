@@ -34,6 +34,14 @@ std::optional<T> guessMost(mlir::Value value, mlir::Value loaded, auto ofHost, a
     return ofHost(value);
   if (loaded && llvm::isa_and_present<tile::LoadOp, tile::CastOp>(value.getDefiningOp()))
     return ofHost(loaded);
+  if (auto branch = value.getDefiningOp<mlir::scf::IfOp>(); branch && depth > 0) {
+    const unsigned number = llvm::cast<mlir::OpResult>(value).getResultNumber();
+    auto guess = [&](mlir::scf::YieldOp yield) {
+      return guessMost<T>(yield.getOperand(number), loaded, ofHost, apply, depth - 1);
+    };
+    const std::optional<T> x = guess(branch.thenYield()), y = guess(branch.elseYield());
+    return x && y ? std::optional<T>(apply(Max, *x, *y)) : std::nullopt;
+  }
   auto map = value.getDefiningOp<tile::MapOp>();
   if (!map || depth == 0 ||
       !llvm::is_contained({Min, Max, Select, Add, Sub, Mul, FloorDiv}, map.getFunction()))

@@ -99,9 +99,11 @@ void loosenPuts(Block *body) {
 }
 
 /// Shared memory answers slowly while products read it. So each line is read well before it is
-/// needed: the first behind the opening products, and the others once the one before is used up.
+/// needed: the first before the opening products, and the others once the one before is used up.
 void readLinesEarly(Block *body, Operation *opening) {
   Operation *place = opening;
+  if (!place)
+    return;
   for (auto read : llvm::to_vector(body->getOps<warp::ReadOp>())) {
     auto acquire = read.getBuffer().getDefiningOp<warp::AcquireOp>();
     if (axesOf(read.getType()).size() != 1 || !acquire)
@@ -177,7 +179,7 @@ void overlap(scf::ForOp loop, const GridSchedule &schedule) {
     moveTo(last, awaited.back());
   }
   loosenPuts(body);
-  readLinesEarly(body, lastOpening(*body->getOps<warp::MmaOp>().begin()));
+  readLinesEarly(body, (*body->getOps<warp::MmaOp>().begin())->getPrevNode());
   waitLate(body);
   // Warpgroups that must meet again over a shared tile gain nothing from being set apart.
   if (schedule.across || !contains<warp::PutOp>(loop))

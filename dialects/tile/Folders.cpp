@@ -59,6 +59,8 @@ OpFoldResult MapOp::fold(FoldAdaptor adaptor) {
   if (inputs.size() == 2 && inputs[0] == inputs[1] && isIndex(inputs[0].getType()) &&
       (isComparison(f) || f == Function::Sub))
     return toAttribute(applyToIntegers(f, 0, 0), getType());
+  if (f == Function::Mod && isIndex(getType()) && equals(inputs[1], 1))
+    return toAttribute(int64_t{0}, getType());
   Value same = identicalOperand(f, inputs);
   return same && same.getType() == getType() ? same : OpFoldResult();
 }
