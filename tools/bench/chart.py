@@ -45,7 +45,7 @@ def draw(records: Mapping[str, Any], path: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.3)
     row[0].set(ylabel="TFLOP/s", ylim=(0, None))
-    row[0].legend(frameon=False, loc="lower right")
+    row[-1].legend(frameon=False, loc="lower center", ncols=3, fontsize=8, columnspacing=1)
     figure.suptitle(f"Forward attention in bf16: {records['machine']}", fontsize=10)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "attile"}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
