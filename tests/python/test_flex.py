@@ -45,6 +45,9 @@ SCORES = {
     ),
     "booleans": lambda s, b, h, i, j: s + ((i > 3) + (j > 3)) - 1.0 * ~((i > j) * (j > 2)),
     "casts": lambda s, b, h, i, j: s.float() + (j / 3).long().to(s.dtype) + (i % 2).bool().int(),
+    "others": lambda s, b, h, i, j: (
+        F.hardtanh(+s, -0.5) + torch.special.expit(s.clone()) + s.lerp(s * s, 0.3)
+    ),
     "detach": lambda s, b, h, i, j: s * s.detach().sigmoid(),
 }
 MASKS = {
@@ -130,10 +133,10 @@ def test_reductions_of_short_captured_rows(routed):
     def mask(b, h, i, j):
         return (chosen[b, i] == (j // 4).unsqueeze(-1)).any(-1) | torch.all(chosen[h, i] > 1)
 
-    def make_score(left, right):
-        return lambda s, b, h, i, j: s - (0.5 * (left[i] - right[j]).abs()).sum(-1)
+    def make_score(left, right, gains):
+        return lambda s, b, h, i, j: s - (0.5 * (gains * left[i] - right[j] * gains).abs()).sum(-1)
 
-    points = (routed.randn(n, 2, dtype=torch.float32) for n in (20, 24))
+    points = (routed.randn(*shape, dtype=torch.float32) for shape in ((20, 2), (24, 2), (2,)))
     check_captured(routed, make_score, *points, mask_mod=mask)
 
 
@@ -225,6 +228,9 @@ class StraightThrough(torch.autograd.Function):
         (lambda s, b, h, i, j: s if i > j else 0, "branch on its arguments"),
         (lambda s, b, h, i, j: torch.lgamma(s), "cannot use 'lgamma'"),
         (lambda s, b, h, i, j: s.max(), "this form of 'maximum'"),
+        (lambda s, b, h, i, j: torch.add(s, j, alpha=2), "this form of 'add'"),
+        (lambda s, b, h, i, j: torch.tanh(input=s), "'tanh' by keyword"),
+        (lambda s, b, h, i, j: None, "return None"),
         (lambda s, b, h, i, j: s + torch.ones(3), "a whole tensor"),
         (lambda s, b, h, i, j: s + torch.ones(3, 3)[i], "partly subscripted"),
         (lambda s, b, h, i, j: s + torch.ones(3, 3)[:, i], "as a subscript"),
@@ -245,3 +251,5 @@ def test_bad_arguments_are_errors():
         flex_attention(q, q, q, block_mask=blocks)
     with pytest.raises(attile.Error, match="block_mask or mask_mod"):
         flex_attention(q, q, q, block_mask=blocks, mask_mod=causal)
+    with pytest.raises(attile.Error, match="pass a function as mask_mod"):
+        flex_attention(q, q, q, None, causal)

@@ -163,3 +163,18 @@ def test_the_training_example_learns_as_pytorch_does(monkeypatch, capsys, tmp_pa
     actual, expected = torch.tensor([[*map(float, row)] for row in rows]).T
     assert actual[-1] < 0.9 * actual[0]
     torch.testing.assert_close(actual, expected, atol=0, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    "attend",
+    [
+        lambda x, scale: attile.scaled_dot_product_attention(x, x, x, scale=scale),
+        lambda x, scale: attile.flex.flex_attention(x, x, x, scale=scale),
+        lambda x, scale: attile.flash_attn.flash_attn_func(x, x, x, softmax_scale=scale),
+    ],
+)
+def test_a_scale_may_be_a_tensor_unless_it_needs_a_gradient(attend):
+    x = torch.randn(1, 3, 3, 4)
+    assert torch.equal(attend(x, torch.tensor(0.25)), attend(x, 0.25))
+    with pytest.raises(attile.Error, match="scale gets no gradient"):
+        attend(x, torch.tensor(0.25, requires_grad=True))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from attile._module import load
 from attile._native import Error
-from attile._standin import arrange, autocast, dropout_seed
+from attile._standin import arrange, autocast, dropout_seed, plain_scale
 
 sdpa, ragged = load("pytorch").sdpa, load("flash").ragged
 
@@ -29,7 +29,7 @@ def scaled_dot_product_attention(
     The arguments mean what they do in `torch.nn.functional.scaled_dot_product_attention`.
     """
     q, k, v = autocast(query, key, value)
-    scale = scale if scale is None else float(scale)
+    scale = plain_scale(scale)
     if q.is_nested:
         return attend_jagged(q, k, v, attn_mask, dropout_p, is_causal, scale)
     shift = 0 if is_causal else None

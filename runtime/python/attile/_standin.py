@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from attile._kernel import Kernel
+from attile._native import Error
 
 
 def by_determinism(kernel: Kernel) -> dict[bool, Kernel]:
@@ -16,6 +17,15 @@ def window_sides(window: Sequence[int] | None) -> tuple[int, int]:
     """FlashAttention takes any pair of integers, even a tensor."""
     left, right = (-1, -1) if window is None else window
     return int(left), int(right)
+
+
+def plain_scale(scale: float | Tensor | None) -> float | None:
+    """Other libraries also take a tensor of one element."""
+    if scale is None:
+        return None
+    if isinstance(scale, Tensor) and scale.requires_grad:
+        raise Error("the scale gets no gradient; multiply the queries by it, and pass 1.0")
+    return float(scale)
 
 
 def autocast(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:

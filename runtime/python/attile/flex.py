@@ -9,7 +9,7 @@ from torch import Tensor
 
 from attile._mods import Mod, Modded
 from attile._native import Error
-from attile._standin import arrange, autocast
+from attile._standin import arrange, autocast, plain_scale
 
 if TYPE_CHECKING:
     from torch.nn.attention.flex_attention import AuxRequest, BlockMask
@@ -60,10 +60,12 @@ def flex_attention(
     if block_mask is not None:
         if mask_mod is not None:
             raise Error("pass either block_mask or mask_mod, not both")
+        if not hasattr(block_mask, "kv_indices"):
+            raise Error("block_mask must be a BlockMask; pass a function as mask_mod")
         mask_mod, blocks = block_mask.mask_mod, blocks_of(block_mask, queries, keys)
 
     tensors, is_transposed = arrange(q, k, v)
-    arguments: tuple[Any, ...] = score_mod, mask_mod, *tensors, scale, *blocks
+    arguments: tuple[Any, ...] = score_mod, mask_mod, *tensors, plain_scale(scale), *blocks
     if return_lse or (return_aux is not None and return_aux.lse):
         out, lse = FLEX.attend(*arguments, True, False)
     else:

@@ -89,9 +89,14 @@ ARITHMETIC_OPERATORS = {
 }
 """Python's operators that have a reflected form."""
 
+COMPARISONS = {name: name for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+
 SYNONYMS = {
-    **{f"__{name}__": operation for name, operation in ARITHMETIC_OPERATORS.items()},
-    **{f"__{name}__": name for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs")},
+    **{f"__{name}__": it for name, it in (ARITHMETIC_OPERATORS | COMPARISONS).items()},
+    **{f"special_{name}": name for name in ("erf", "exp2", "expm1", "log1p")},
+    "special_expit": "sigmoid",
+    "__neg__": "neg",
+    "__abs__": "abs",
     "__invert__": "bitwise_not",
     "absolute": "abs",
     "negative": "neg",

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial, partialmethod, reduce
+from numbers import Integral, Real
 from operator import and_, or_
 from typing import Any, NamedTuple, NoReturn
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 
-from attile._mods.operations import ARITHMETIC_OPERATORS, EXPRESSIONS, SYNONYMS
+from attile._mods.operations import ARITHMETIC_OPERATORS, COMPARISONS, EXPRESSIONS, SYNONYMS
 from attile._mods.source import INPUTS, Step, types_of
 from attile._native import Error
 
@@ -26,6 +27,11 @@ EMPTY = Trace((), ())
 FIRST_INPUTS = {"score": 0, "mask": 1}
 LONGEST_VECTOR = 128
 NEAREST_TYPES = {torch.float64: torch.float32, torch.int16: torch.int32}
+NUMBERS: dict[type, Step] = {
+    **dict.fromkeys((bool, torch.SymBool), ("number", torch.bool)),
+    **dict.fromkeys((int, torch.SymInt), ("number", torch.int64)),
+    **dict.fromkeys((float, torch.SymFloat), ("number", torch.float32)),
+}
 
 
 def refuse(what: str) -> NoReturn:
@@ -36,8 +42,10 @@ def refuse(what: str) -> NoReturn:
 
 
 class Tape:
+    __slots__ = ("captured", "device", "grad_mode", "steps", "tensors")
+
     def __init__(self, device: torch.device) -> None:
-        self.device, self.grad_mode = device, torch.is_grad_enabled()
+        self.device, self.grad_mode = device, is_grad_enabled()
         self.steps: list[Step] = list(INPUTS)
         self.captured: list[Any] = []
         self.tensors: list[tuple[Tensor, int]] = []
@@ -50,7 +58,7 @@ class Tape:
         return Value(self, len(self.steps) - 1)
 
     def apply(self, operation: str, *operands: object) -> "Value":
-        if torch.is_grad_enabled() != self.grad_mode:
+        if is_grad_enabled() != self.grad_mode:
             refuse("use an autograd.Function or no_grad, whose gradients Attile cannot see")
         return self.record((operation, *map(self.place_of, operands)))
 
@@ -58,18 +66,19 @@ class Tape:
         """The step that gives an operand."""
         if isinstance(operand, Value):
             return operand.place
+        if step := NUMBERS.get(type(operand)):
+            self.captured.append(operand)
+            self.steps.append(step)
+            return len(self.steps) - 1
         if isinstance(operand, Tensor):
             if operand.numel() != 1:
                 refuse("use a whole tensor")
             return self.load(operand, (0,) * operand.ndim).place
         if isinstance(operand, Traced):
             refuse("take a partly subscripted tensor for one value")
-        self.captured.append(operand)
-        if isinstance(operand, (int, torch.SymInt)):
-            self.steps.append(("number", torch.bool if isinstance(operand, bool) else torch.int64))
-        else:
-            self.steps.append(("number", torch.float32))
-        return len(self.steps) - 1
+        if not isinstance(operand, Real):
+            refuse(f"use or return {operand!r}, which is no number")
+        return self.place_of(int(operand) if isinstance(operand, Integral) else float(operand))
 
     def capture(self, tensor: Tensor) -> int:
         for known, place in self.tensors:
@@ -112,14 +121,18 @@ class Traced:
         cls, function: Any, types: object, args: tuple[Any, ...], kwargs: Any = None
     ) -> Any:
         name, kwargs = function.__name__, kwargs or {}
+        if not args:
+            refuse(f"give all operands of '{name}' by keyword")
         first = args[0]
         if name == "__getitem__":
             subscripts = args[1] if isinstance(args[1], tuple) else (args[1],)
             return tape_among(subscripts).subscript(first, subscripts)
-        tape = tape_among((*args, *kwargs.values()))
+        tape = first.tape if isinstance(first, Traced) else tape_among((*args, *kwargs.values()))
         if name == "dot":
             return tape.record(("dot", *(as_row(tape, x).last_dimension() for x in args)))
-        if not isinstance(first, Traced):
+        if is_whole_row(first) and any(isinstance(x, Vector) for x in args):
+            first = as_row(tape, first)
+        elif not isinstance(first, Traced):
             first = Value(tape, tape.place_of(first))
         if operator := getattr(function, "_qualified_op_name", None):
             return first.apply_operator(operator, *args[1:], **kwargs)
@@ -148,6 +161,7 @@ class Vector(Traced):
 
     def each(self, name: str, *others: Any, **options: object) -> "Vector":
         values = self.elements()
+        others = tuple(as_row(self.tape, x) if is_whole_row(x) else x for x in others)
         columns = (x.elements() if isinstance(x, Vector) else [x] * len(values) for x in others)
         rows = zip(values, *columns, strict=True)
         return Vector(self.tape, [getattr(x, name)(*rest, **options) for x, *rest in rows])
@@ -189,6 +203,10 @@ class Row(Vector):
         if len(self.subscripts) != self.tensor.ndim - 1:
             refuse("take the dot product of anything but vectors")
         return self.tape.capture(self.tensor), *map(self.tape.place_of, self.subscripts)
+
+
+def is_whole_row(operand: object) -> bool:
+    return isinstance(operand, Tensor) and operand.ndim == 1 and operand.numel() > 1
 
 
 def as_row(tape: Tape, vector: Any) -> Row:
@@ -257,6 +275,17 @@ class Value(Traced):
         """A value broadcasts against a vector as it is."""
         return self
 
+    def clone(self) -> "Value":
+        return self
+
+    __pos__ = contiguous = clone
+
+    def lerp(self, end: Any, weight: object) -> Any:
+        return self + (end - self) * weight
+
+    def hardtanh(self, min_val: float = -1, max_val: float = 1, inplace: bool = False) -> "Value":
+        return self.clamp(min_val, max_val)
+
     def choose(self, input: object, other: object) -> "Value":
         return self.tape.apply("select", input, other, self)
 
@@ -293,10 +322,25 @@ class Value(Traced):
 def method(operation: str) -> Mod:
     count = max(EXPRESSIONS[operation].count("{}"), 1 + ("{1}" in EXPRESSIONS[operation]))
 
-    def call(self: Value, *others: object, inplace: bool = False) -> Value:
-        if len(others) + 1 != count or inplace:
+    def call(self: Value, *others: object, inplace: bool = False, **options: object) -> Value:
+        if len(others) + 1 != count or inplace or options:
             refuse(f"use this form of '{operation}'")
         return self.tape.apply(operation, self, *others)
+
+    return call
+
+
+def infix(operation: str) -> Mod:
+    """`method` for two operands, with `Tape.apply` written out: tracing is mostly spent here."""
+
+    def call(self: Value, other: object) -> Value:
+        tape = self.tape
+        if is_grad_enabled() != tape.grad_mode:
+            return tape.apply(operation, self, other)
+        steps = tape.steps
+        place = other.place if type(other) is Value else tape.place_of(other)
+        steps.append((operation, self.place, place))
+        return Value(tape, len(steps) - 1)
 
     return call
 
@@ -312,6 +356,8 @@ def cast(dtype: torch.dtype) -> Mod:
 for _name, _operation in ({name: name for name in EXPRESSIONS} | SYNONYMS).items():
     if _name not in vars(Value) and _name != "select":
         setattr(Value, _name, method(_operation))
+for _name, _operation in (ARITHMETIC_OPERATORS | COMPARISONS).items():
+    setattr(Value, f"__{_name}__", infix(_operation))
 for _name, _operation in ARITHMETIC_OPERATORS.items():
     setattr(Value, f"__r{_name}__", reflected(_operation))
 for _name in (*SYNONYMS, *(f"__r{name}__" for name in ARITHMETIC_OPERATORS)):

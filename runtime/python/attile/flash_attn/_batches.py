@@ -8,7 +8,7 @@ from torch import Tensor
 
 from attile._kernel import Kernel
 from attile._module import load
-from attile._standin import autocast, by_determinism, dropout_seed, window_sides
+from attile._standin import autocast, by_determinism, dropout_seed, plain_scale, window_sides
 from attile.flash_attn._cache import CACHED
 
 flash = load("flash")
@@ -52,7 +52,7 @@ def flash_attn_func(
     kernel = DENSE[bool(deterministic)]
     left, right = window_sides(window_size)
     arguments = (
-        *(q, k, v, softmax_scale, bool(causal), left, right, attention_chunk, softcap),
+        *(q, k, v, plain_scale(softmax_scale), bool(causal), left, right, attention_chunk, softcap),
         *(alibi_slopes, dropout_p, dropout_seed(dropout_p, q), qv),
     )
     options = rare_options(s_aux, q_descale, k_descale, v_descale)
@@ -113,7 +113,8 @@ def flash_attn_varlen_func(
         raise ValueError("cu_seqlens_k is needed, or else both block_table and seqused_k")
     left, right = window_sides(window_size)
     qv = q_v if qv is None else qv
-    variant = softmax_scale, bool(causal), left, right, attention_chunk, softcap, alibi_slopes
+    scale = plain_scale(softmax_scale)
+    variant = scale, bool(causal), left, right, attention_chunk, softcap, alibi_slopes
     options = rare_options(s_aux, q_descale, k_descale, v_descale)
     if table is None:
         q, k, v = autocast(q, k, v)
