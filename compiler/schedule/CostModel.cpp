@@ -20,10 +20,12 @@ constexpr double kLatencyCycles = 270, kPointCycles = 100, kFetchCycles = 1500;
 /// For each element of a result, with and without the copy engine.
 constexpr double kSendCycles = 0.14, kStoreCycles = 0.45;
 /// For one warp and each byte, with its share of the waits around a tile.
-constexpr double kWidenCycles = 0.42, kTransposeCycles = 0.14;
+constexpr double kWidenCycles = 0.42;
 constexpr int64_t kSparseExtent = 2048;
 /// Addresses, counters and the state of rows.
 constexpr int64_t kSpareRegisters = 26;
+/// Those of them that an 8-bit softmax does without, having no sums of ones.
+constexpr int64_t kUnusedSpares = 2;
 /// A mask of more ops than this, as that of dropout, is kept rather than computed again.
 constexpr int64_t kMostRepeatedOps = 10;
 /// Barriers and messages.
@@ -202,9 +204,8 @@ void CostModel::addOperand(Value operand, StringAttr depth, bool ones, ForOp loo
     shared += fetched * slots + bytes * (repeats ? kConvertedSlots : 1);
     const auto warps =
         static_cast<double>(std::max<int64_t>(4 * (schedule.producerGroups() - 1), 2));
-    if (repeats)
-      steps[loop].convertCycles +=
-          static_cast<double>(fetched) * (widens ? kWidenCycles : kTransposeCycles) / warps;
+    if (repeats && widens)
+      steps[loop].convertCycles += static_cast<double>(fetched) * kWidenCycles / warps;
   } else {
     shared += bytes * (streams ? slots : 1);
   }
@@ -252,7 +253,7 @@ void CostModel::addProduct(const Product &product) {
   // An 8-bit product is added to its sum afterwards, unless that is a softmax's and has a vault.
   if (product.isNarrow() && loop && !dependsOn(op, loop) &&
       (!isWeights || results <= kMostUnbanked))
-    step.opening += results;
+    step.opening += results - (isWeights ? kUnusedSpares : 0);
   if (held)
     (reused ? heldRegisters : step.operands) += rows * depth * bytes / down / 4;
   step.keepsAll |= isWeights || (loop && schedule.overlap && axes.mayRotate(loop));

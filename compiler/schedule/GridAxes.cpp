@@ -52,16 +52,17 @@ bool GridAxes::needsTransposing(Value operand, StringAttr depth) {
          !findAxis(load.getSubscripts()[load.getTensor().getType().getUnitDim()].getType(), depth);
 }
 
+bool GridAxes::needsAssistance(Value operand, StringAttr depth) {
+  auto load = beforeWidening(operand).getDefiningOp<LoadOp>();
+  return load && load.getTensor().getType().getAligned() &&
+         (load.getResult() != operand || needsTransposing(operand, depth) ||
+          llvm::any_of(load.getSubscripts(),
+                       [](Value it) { return !axesOf(it).empty() && !Strip::match(it); }));
+}
+
 bool GridAxes::needsAssistance() const {
-  auto needs = [](Value operand, StringAttr depth) {
-    auto load = beforeWidening(operand).getDefiningOp<LoadOp>();
-    return load && load.getTensor().getType().getAligned() &&
-           (load.getResult() != operand || needsTransposing(operand, depth) ||
-            llvm::any_of(load.getSubscripts(),
-                         [](Value it) { return !axesOf(it).empty() && !Strip::match(it); }));
-  };
   return llvm::any_of(products(), [&](const Product &it) {
-    return needs(it.lhs, it.depth) || needs(it.rhs, it.depth);
+    return needsAssistance(it.lhs, it.depth) || needsAssistance(it.rhs, it.depth);
   });
 }
 

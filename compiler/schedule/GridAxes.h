@@ -43,6 +43,7 @@ public:
 
   /// Whether some operand needs the setting `assist`, to come through a ring.
   bool needsAssistance() const;
+  static bool needsAssistance(mlir::Value operand, mlir::StringAttr depth);
   /// Whether `operand` is an 8-bit load whose stride of 1 is not along `depth`.
   static bool needsTransposing(mlir::Value operand, mlir::StringAttr depth);
 

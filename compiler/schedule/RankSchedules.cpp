@@ -248,15 +248,14 @@ private:
     return overridden(schedule);
   }
 
-  /// Gives each operand that is widened or transposed a warpgroup to do that, as far as they fit.
+  /// Adds a warpgroup of producers for each operand that is widened, as far as they fit.
   void addConverters(GridSchedule &schedule) const {
-    constexpr int64_t kMostGroups = 3;
+    // One warpgroup of workers has too few rows to keep two of them busy.
+    const int64_t most = schedule.warpgroups == 1 ? 2 : 3;
     for (const Product &product : axes.products()) {
       GridSchedule more = schedule;
-      more.assist = std::min(more.assist + 1, kMostGroups);
-      if ((beforeWidening(product.rhs) != product.rhs ||
-           GridAxes::needsTransposing(product.rhs, product.depth)) &&
-          schedule.assist && fits(overridden(more)))
+      more.assist = std::min(more.assist + 1, most);
+      if (beforeWidening(product.rhs) != product.rhs && schedule.assist && fits(overridden(more)))
         schedule = overridden(more);
     }
   }
@@ -339,6 +338,12 @@ private:
     std::optional<GridSchedule> best;
     if (axes.products().empty())
       return best;
+    // Producers that gather or convert lose time on each tile, so they need wide ones more than
+    // many.
+    const bool toils = llvm::any_of(axes.products(), [](const Product &product) {
+      return GridAxes::needsAssistance(product.rhs, product.depth);
+    });
+    const int64_t enough = toils ? 2 : kDeepRing / 2;
     for (const int64_t width : {128, 64, 32}) {
       GridSchedule schedule = lean(1, width, warp::kMmaMaxColumns);
       // The ring hides the ends of grid points already, and less code starts sooner.
@@ -352,7 +357,7 @@ private:
              ++(more.*field) <= (field == &GridSchedule::hold ? 1 : kDeepRing);)
           if (fits(overridden(more)))
             schedule = overridden(more);
-      if (!best || (best->stages < kDeepRing / 2 && schedule.stages > best->stages))
+      if (!best || (best->stages < enough && schedule.stages > best->stages))
         best = schedule;
     }
     return best;

@@ -48,6 +48,15 @@ def test_scales_for_each_head(routed, d, causal):
     assert_as_good_as_rounded_weights(results, *real, causal)
 
 
+def test_a_nan_keeps_to_its_row(device):
+    q, k, v = device.qkv(200, 300, d=128, dtype=E4M3)
+    spoiled = q.clone()
+    spoiled[0, 3, 0, 0] = torch.nan
+    clean, out = (device.run(fp8.per_head, it, k, v)[0] for it in (q, spoiled))
+    clean[0, 3] = torch.nan
+    torch.testing.assert_close(out, clean, atol=0, rtol=0, equal_nan=True)
+
+
 def test_scales_for_each_block(device):
     inputs = device.qkv(200, 400, heads=2, groups=1, d=128, dtype=E4M3)
     factors = scales(device, 1, 2, 2), scales(device, 1, 1, 4), 100 * scales(device, 1, 1, 4)
