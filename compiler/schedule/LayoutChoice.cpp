@@ -1,6 +1,7 @@
 #include "compiler/schedule/LayoutChoice.h"
 
 #include "compiler/schedule/Schedule.h"
+#include "compiler/schedule/Sends.h"
 
 using namespace mlir;
 using namespace attile::tile;
@@ -24,6 +25,11 @@ Type layOutLike(Type type, ArrayRef<AxisAttr> wider) {
 
 LayoutChoice::LayoutChoice(warp::BlockOp block, int64_t warpgroups) : warpgroups(warpgroups) {
   const GridSchedule schedule = scheduleOf(block);
+  auto fixAccumulator = [&](Type tile, AxisAttr rows) {
+    AxisAttr columns = withoutAxis(axesOf(tile), rows.getName())[0];
+    fix({warp::asRows(rows, schedule.across ? 1 : warpgroups),
+         warp::asColumns(columns, schedule.sharersOf(columns.getSize()))});
+  };
   // The tensor cores dictate the layouts of their accumulators, and of operands in registers.
   block.walk([&](warp::MmaOp op) {
     auto held = dyn_cast<TileType>(op.getLhs().getType());
@@ -33,11 +39,13 @@ LayoutChoice::LayoutChoice(warp::BlockOp block, int64_t warpgroups) : warpgroups
     SmallVector<Type> tiles(op.getType().getTiles());
     if (held)
       tiles.push_back(held);
-    for (Type tile : tiles) {
-      AxisAttr columns = withoutAxis(axesOf(tile), rows.getName())[0];
-      fix({warp::asRows(rows, schedule.across ? 1 : warpgroups),
-           warp::asColumns(columns, schedule.sharersOf(columns.getSize()))});
-    }
+    for (Type tile : tiles)
+      fixAccumulator(tile, rows);
+  });
+  block.walk([&](warp::SendOp op) {
+    Type tile = op.getInput().getType();
+    if (Attribute rows = op->removeAttr(kSentRowsAttr))
+      fixAccumulator(tile, findAxis(tile, cast<StringAttr>(rows)));
   });
 
   // One warp deals the rows that it fetches out to its lanes.

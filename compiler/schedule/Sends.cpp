@@ -31,8 +31,9 @@ static void replaceBySend(StoreOp store, Box &box, bool transposed) {
     branch = scf::IfOp::create(b, b.eq(stray, box.rows().getSize()), /*withElseRegion=*/true);
     b.setInsertionPointToStart(branch.thenBlock());
   }
-  SendOp::create(b, value, box.createMap(boxRows, swizzle), box.coordinates(b), box.rowCoordinate(),
-                 swizzle, panels, store.getAdd(), transposed);
+  auto send = SendOp::create(b, value, box.createMap(boxRows, swizzle), box.coordinates(b),
+                             box.rowCoordinate(), swizzle, panels, store.getAdd(), transposed);
+  send->setAttr(kSentRowsAttr, (transposed ? box.columns() : box.rows()).getName());
   if (branch)
     store->moveBefore(branch.elseYield());
   else

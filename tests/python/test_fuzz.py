@@ -31,7 +31,7 @@ def test_shrinking_keeps_what_fails_and_drops_the_rest(seed):
     smaller.check()
 
 
-@pytest.mark.parametrize("seed", [2, 3, 4, 6, 8, 10, 11, 12, 13, 14, 367, 2937, 9237])
+@pytest.mark.parametrize("seed", [2, 3, 4, 6, 8, 10, 11, 12, 13, 14, 367, 2937, 9237, 20048])
 @pytest.mark.devices("cpu", "emulator")
 def test_gradients_of_a_generated_kernel(device, seed):
     backward.check(generate(seed), f"grad-{device.name}")
