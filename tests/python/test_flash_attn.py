@@ -120,6 +120,27 @@ def test_ragged_batches(routed):
         check_ragged(routed, random.Random(seed))
 
 
+@pytest.mark.devices("cpu", "emulator")
+def test_rows_outside_every_sequence_have_no_sink(routed):
+    offsets, lengths, rows = routed.ints([1, 5, 9]), routed.ints([2, 4]), ([1, 2], [5, 6, 7, 8])
+
+    def ours(x, sinks):
+        options = {"seqused_q": lengths, "seqused_k": lengths, "return_softmax_lse": True}
+        return flash_attn_varlen_func(x, x, x, offsets, offsets, s_aux=sinks, **options)
+
+    def reference(x, sinks):
+        out, lse = torch.zeros_like(x), x.new_full((2, 12), -torch.inf)
+        for own in rows:
+            scores = torch.einsum("ihd,jhd->hij", x[own], x[own]) / 4
+            total = scores.logsumexp(-1).logaddexp(sinks[:, None])
+            out[own] = torch.einsum("hij,jhd->ihd", (scores - total[..., None]).exp(), x[own])
+            lse[:, own] = total
+        return out, lse
+
+    x = routed.randn(12, 2, 16, dtype=dtype_for(routed, random.Random(0)))
+    assert_matches(ours, reference, x / 2, routed.randn(2, dtype=torch.float32))
+
+
 @pytest.mark.parametrize("ragged", [False, True])
 def test_dropout_reports_the_weights_that_it_used(routed, ragged):
     def call(q, k, v):
