@@ -100,6 +100,9 @@ std::string Sources::render(ArrayRef<Position> trace, StringRef severity, String
   if (!trace.empty()) {
     const Position place = trace.consume_front();
     text = prefixOf(place) + text + quote(place);
+  } else if (severity == "error") {
+    // A bare sentence, like every other error that has no place.
+    text = message;
   }
   for (const std::string &remedy : remedies)
     if (!remedy.empty())

@@ -33,7 +33,7 @@ struct TypeAliases : OpAsmDialectInterface {
       return AliasResult::NoAlias;
     os << elementOf(type);
     for (AxisAttr axis : axesOf(type))
-      os << '_' << axis.getName().getValue();
+      os << '_' << llvm::join(llvm::split(axis.getName().getValue(), '.'), "_");
     return AliasResult::FinalAlias;
   }
 };

@@ -33,7 +33,7 @@ struct Aliases : OpAsmDialectInterface {
       return AliasResult::NoAlias;
     os << "buffer";
     for (attile::tile::AxisAttr axis : buffer.getAxes())
-      os << '_' << axis.getName().getValue();
+      os << '_' << llvm::join(llvm::split(axis.getName().getValue(), '.'), "_");
     return AliasResult::FinalAlias;
   }
 };

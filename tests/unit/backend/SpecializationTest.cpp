@@ -66,7 +66,7 @@ TEST(Specialization, ErrorsQuoteTheSource) {
               AllOf(HasSubstr("test.attile:4:"), HasSubstr("M, D = x.shape")));
   const auto kernel = create(kAllocate, {matrix(4, 4), int64_t{3}});
   EXPECT_THAT(toString(kernel->compile({}, {"sm_1"}).takeError()),
-              HasSubstr("error: cannot compile for 'sm_1'"));
+              HasSubstr("cannot compile for 'sm_1'"));
 }
 
 TEST(Specialization, PrintsPlacesOnRequest) {
