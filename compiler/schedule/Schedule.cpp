@@ -8,6 +8,8 @@ namespace attile {
 
 constexpr StringLiteral kScheduleAttr = "warp.schedule";
 constexpr int64_t kLargestTile = 4096;
+/// Tells an axis from a setting of the same name.
+constexpr StringLiteral kSizeSuffix = ".size";
 
 ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
   static constexpr Setting kSettings[] = {
@@ -35,10 +37,20 @@ ArrayRef<GridSchedule::Setting> GridSchedule::settings() {
   return kSettings;
 }
 
+static const GridSchedule::Setting *findSetting(StringRef name) {
+  const auto *setting =
+      llvm::find_if(GridSchedule::settings(), [&](auto &it) { return it.name == name; });
+  return setting == GridSchedule::settings().end() ? nullptr : setting;
+}
+
+std::string GridSchedule::keyOf(StringRef axis) {
+  return findSetting(axis) ? (axis + kSizeSuffix).str() : axis.str();
+}
+
 std::string GridSchedule::str() const {
   llvm::SmallVector<std::string> parts;
   for (const auto &[axis, size] : sizes)
-    parts.push_back(fmt::format("{}={}", axis, size));
+    parts.push_back(fmt::format("{}={}", keyOf(axis), size));
   for (const Setting &setting : settings())
     parts.push_back(fmt::format("{}={}", setting.name.data(), this->*setting.field));
   return llvm::join(parts, ",");
@@ -48,16 +60,17 @@ llvm::Error GridSchedule::set(StringRef text) {
   for (StringRef part : llvm::split(text, ',')) {
     if (part.trim().empty())
       continue;
-    const StringRef name = part.split('=').first.trim(), digits = part.split('=').second.trim();
-    const Setting *setting = llvm::find_if(settings(), [&](auto &s) { return s.name == name; });
-    const bool isAxis = setting == settings().end();
-    const int64_t least = isAxis ? 1 : setting->least, most = isAxis ? kLargestTile : setting->most;
+    StringRef name = part.split('=').first.trim(), digits = part.split('=').second.trim();
+    const Setting *setting = findSetting(name);
+    const int64_t least = setting ? setting->least : 1,
+                  most = setting ? setting->most : kLargestTile;
     int64_t value = 0;
     if (digits.getAsInteger(10, value) || value < least || value > most)
       return llvm::createStringError(
           fmt::format("bad schedule setting '{}'; write {}=N, with N from {} to {}", part.str(),
                       name.str(), least, most));
-    (isAxis ? sizes[name.str()] : this->*setting->field) = value;
+    name.consume_back(kSizeSuffix);
+    (setting ? this->*setting->field : sizes[name.str()]) = value;
   }
   return llvm::Error::success();
 }

@@ -26,6 +26,8 @@ struct GridSchedule {
   };
   static llvm::ArrayRef<Setting> settings();
 
+  /// What stands before the "=" of an axis: its name, or "split.size" if a setting has that name.
+  static std::string keyOf(llvm::StringRef axis);
   /// "i=128,j=128,warpgroups=2,...".
   std::string str() const;
   /// Changes the sizes and settings that `text`, in the form of `str`, names.

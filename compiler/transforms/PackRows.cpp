@@ -213,7 +213,7 @@ void Packing::apply() {
   if (!rows)
     body = rows =
         wrapInGrid(&body.getBody()->front(), body.getBody()->getTerminator(), start, group,
-                   AxisAttr::get(host.getStringAttr("packed"), AxisAttr::kUnsized));
+                   AxisAttr::get(host.getStringAttr("packed.rows"), AxisAttr::kUnsized));
 
   tile::Builder b(top.getLoc(), OpBuilder::atBlockBegin(heads.getBody()));
   auto firstOfRun = [&] { return b.min(b.mul(heads.getIndex(), group), count); };

@@ -60,7 +60,8 @@ std::vector<Setting> describeSettings(const GridSchedule &schedule) {
   std::vector<Setting> settings;
   settings.reserve(schedule.sizes.size() + GridSchedule::settings().size());
   for (const auto &[axis, size] : schedule.sizes)
-    settings.push_back({axis, size, fmt::format("positions of '{}' in a tile", axis)});
+    settings.push_back(
+        {GridSchedule::keyOf(axis), size, fmt::format("positions of '{}' in a tile", axis)});
   for (const GridSchedule::Setting &setting : GridSchedule::settings())
     settings.push_back({setting.name.str(), schedule.*setting.field, setting.meaning.str()});
   return settings;

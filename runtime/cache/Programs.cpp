@@ -15,6 +15,8 @@ namespace {
 
 /// Each costs a run of the assembler.
 constexpr int kMostSetbacks = 4;
+/// The next schedule in a list is much like the last, and seldom saves more bytes than this.
+constexpr int64_t kSpillsSavedByNext = 512;
 
 struct Slot {
   std::mutex mutex;
@@ -82,12 +84,16 @@ int64_t gridsOnTensorCores(const Schedule &schedule) {
   return llvm::count_if(schedule.grids, [](const GridSchedule &grid) { return grid.cores; });
 }
 
-/// Orders programs that have setbacks. Serialised products cost more than any spills.
-std::pair<bool, int64_t> severityOf(const Program &program) {
+int64_t spillsOf(const Program &program) {
   int64_t spilled = 0;
   for (const Resources &function : program.resources)
     spilled += function.spillStores;
-  return {llvm::StringRef(program.setback).contains("(C75"), spilled};
+  return spilled;
+}
+
+/// Orders programs that have setbacks. Serialised products cost more than any spills.
+std::pair<bool, int64_t> severityOf(const Program &program) {
+  return {llvm::StringRef(program.setback).contains("(C75"), spillsOf(program)};
 }
 
 } // namespace
@@ -105,15 +111,24 @@ const Program &programOf(const ProgramRequest &request, const Schedule &schedule
 Choice choose(const ProgramRequest &request, llvm::ArrayRef<Schedule> schedules, bool trustFirst) {
   Choice choice;
   int setbacks = 0;
-  for (const Schedule &schedule : schedules) {
-    // No setback costs as much as leaving the tensor cores.
-    if (setbacks == kMostSetbacks ||
-        (setbacks > 0 && gridsOnTensorCores(schedule) < gridsOnTensorCores(choice.schedule)))
-      break;
+  for (auto [place, schedule] : llvm::enumerate(schedules)) {
+    if (setbacks > 0) {
+      // No setback costs as much as leaving the tensor cores.
+      auto leavesCores = [&](size_t at) {
+        return at == schedules.size() ||
+               gridsOnTensorCores(schedules[at]) < gridsOnTensorCores(choice.schedule);
+      };
+      if (leavesCores(place))
+        break;
+      const bool isFarOff =
+          spillsOf(*choice.program) > kSpillsSavedByNext * (kMostSetbacks - setbacks + 1);
+      if (isFarOff ? !leavesCores(place + 1) : setbacks == kMostSetbacks)
+        continue;
+    }
     const Program &program = programOf(request, schedule);
     choice.passedOver.push_back(&program);
-    const bool isGood = isRunnable(program) &&
-                        (program.setback.empty() || (trustFirst && &schedule == schedules.begin()));
+    const bool isGood =
+        isRunnable(program) && (program.setback.empty() || (trustFirst && place == 0));
     if (isGood || setbacks == 0 ||
         (isRunnable(program) && severityOf(program) < severityOf(*choice.program))) {
       choice.schedule = schedule;

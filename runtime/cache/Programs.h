@@ -30,8 +30,8 @@ struct Choice {
 };
 
 /// The first of `schedules` that assembles cleanly or, if the first few have a setback, the one
-/// with the mildest. If none does, the last. With `trustFirst`, any setback of the first is
-/// accepted.
+/// with the mildest. If those spill far too much, the last on the tensor cores is tried as well. If
+/// none compiles, the last. With `trustFirst`, any setback of the first is accepted.
 Choice choose(const ProgramRequest &request, llvm::ArrayRef<Schedule> schedules,
               bool trustFirst = false);
 

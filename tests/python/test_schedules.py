@@ -113,7 +113,7 @@ def test_explain_says_why_a_plainer_way_was_taken():
                 out[i, e] = acc
             return out
     """).weigh.with_options(device="emulator")
-    scores, v = torch.empty(64, 64), torch.empty(64, 16)
+    scores, v = torch.empty(512, 64), torch.empty(64, 16)
     assert "operands are f32" in str(kernel.explain(scores, v))
     assert "not tensorized: its scores" in str(kernel.explain(scores, v.bfloat16()))
     assert "cores=0" in kernel.with_options(schedule="cores=0").explain(scores, v.half()).remarks[0]
@@ -156,3 +156,45 @@ def test_a_held_operand_outlasts_an_equally_wide_product(device):
         schedule="j=64,hold=1,tensorize=0,overlap=0"
     )
     assert_attention(device.run(kernel, q, k, v), attention(q, k, v))
+
+
+@compiled_devices
+def test_axes_may_be_named_like_settings(device):
+    product = attile.compile("""
+        @kernel
+        def product(a, b):
+            out = empty((a.shape[0], b.shape[1]), f32)
+            for split, packed in grid(tiles(a.shape[0]), tiles(b.shape[1])):
+                acc = 0.0
+                for stages in tiles(a.shape[1]):
+                    acc += mma(a[split, stages], b[stages, packed], over=stages)
+                out[split, packed] = acc
+            return out
+    """).product.with_options(device=device.name, schedule="stages.size=32,stages=3")
+    a, b = device.randn(70, 80).round(), device.randn(80, 40).round()
+    assert {"stages.size=32", "stages=3"} <= set(product.explain(a, b).schedule.split(","))
+    assert torch.equal(product(a, b).cpu(), a.float().cpu() @ b.float().cpu())
+
+
+def test_heavy_spills_lead_to_a_narrow_schedule():
+    """The model does not count the registers that comparing 64-bit positions takes."""
+    loss = attile.compile("""
+        @kernel
+        def loss(x, w, target):
+            out = empty(target.shape, f32)
+            for i in grid(tiles(x.shape[0])):
+                picked = 0.0
+                for j in tiles(w.shape[0]):
+                    s = 0.0
+                    for k in tiles(x.shape[1]):
+                        s += mma(x[i, k], w[j, k], over=k)
+                    _, lse = online_softmax(s, over=j)
+                    picked += sum(where(j == target[i], s, 0), over=j)
+                out[i] = lse - picked
+            return out
+    """).loss
+    x, w = (torch.empty(rows, 1024, dtype=torch.bfloat16) for rows in (40960, 32000))
+    report = loss.explain(x, w, torch.empty(40960, dtype=torch.int64))
+    assert "cores=1" in report.schedule
+    assert "passed over" in str(report)
+    assert "setback:" not in str(report)
