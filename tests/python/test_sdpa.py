@@ -171,6 +171,7 @@ def test_the_training_example_learns_as_pytorch_does(monkeypatch, capsys, tmp_pa
         lambda x, scale: attile.scaled_dot_product_attention(x, x, x, scale=scale),
         lambda x, scale: attile.flex.flex_attention(x, x, x, scale=scale),
         lambda x, scale: attile.flash_attn.flash_attn_func(x, x, x, softmax_scale=scale),
+        lambda x, scale: attile.flash_attn.flash_attn_with_kvcache(x, x, x, softmax_scale=scale),
     ],
 )
 def test_a_scale_may_be_a_tensor_unless_it_needs_a_gradient(attend):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from attile._module import load
-from attile._standin import by_determinism, window_sides
+from attile._standin import by_determinism, plain_scale, window_sides
 
 CACHED = by_determinism(load("flash_cache").cached)
 
@@ -58,10 +58,11 @@ def flash_attn_with_kvcache(
     """
     table = page_table if block_table is None else block_table
     lengths = cache_seqlens if isinstance(cache_seqlens, Tensor) else None
+    scale = plain_scale(softmax_scale)
     left, right = window_sides(window_size)
     return CACHED[bool(deterministic)](
         *(q, k_cache, v_cache, table, lengths, cu_seqlens_q),
-        *(softmax_scale, bool(causal), left, right, attention_chunk, softcap, alibi_slopes, qv),
+        *(scale, bool(causal), left, right, attention_chunk, softcap, alibi_slopes, qv),
         sinks=s_aux,
         q_scale=q_descale,
         k_scale=k_descale,
