@@ -193,10 +193,14 @@ std::optional<GridSchedule> ScheduleLister::streaming() {
 }
 
 void ScheduleLister::cutWholeAxes(GridSchedule &schedule) {
-  auto excess = [&](const GridSchedule &it) {
-    const CostModel model = modelOf(it);
-    return std::max(model.largestTile(), kRoomyTile) +
-           std::max(model.sharedBytes(), target.sharedBytes / 2);
+  // Each cut doubles the work that lacks the axis, so a little room is worth it only in need.
+  auto pays = [&](const GridSchedule &smaller) {
+    const CostModel before = modelOf(schedule), after = modelOf(smaller);
+    const int64_t bytes = before.sharedBytes(), saved = bytes - after.sharedBytes();
+    return before.largestTile() > std::max(after.largestTile(), kRoomyTile) ||
+           (bytes > target.sharedBytes * 7 / 8
+                ? saved > 0
+                : bytes > target.sharedBytes / 2 && saved > bytes / 8);
   };
   SmallVector<std::pair<int64_t, std::string>> cuttable;
   for (auto [axis, binder] : axes.all())
@@ -206,7 +210,7 @@ void ScheduleLister::cutWholeAxes(GridSchedule &schedule) {
     auto *longest = std::ranges::max_element(cuttable);
     GridSchedule smaller = schedule;
     smaller.sizes[longest->second] = longest->first /= 2;
-    if (longest->first > 0 && excess(smaller) < excess(schedule))
+    if (longest->first > 0 && pays(smaller))
       schedule = smaller;
     else
       cuttable.erase(longest);

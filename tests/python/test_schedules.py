@@ -198,3 +198,21 @@ def test_heavy_spills_lead_to_a_narrow_schedule():
     assert "cores=1" in report.schedule
     assert "passed over" in str(report)
     assert "setback:" not in str(report)
+
+
+def test_a_whole_axis_is_not_cut_to_save_a_little_shared_memory():
+    """The pinned tile of `k` alone takes over half of it, and each cut would repeat the scores."""
+    kernel = attile.compile("""
+        @kernel
+        def pinned(q, k, v):
+            out, d, e = empty((q.shape[0], 64), f32), arange(256), arange(64)
+            for i in grid(tiles(q.shape[0])):
+                acc = 0.0
+                for j in tiles(k.shape[0], size=128):
+                    acc += mma(mma(q[i, d], k[j, d], over=d), v[j, e], over=j)
+                out[i, e] = acc
+            return out
+    """).pinned.with_options(device="emulator")
+    q, k, v = (torch.randint(-1, 2, it).float() for it in ((2, 256), (130, 256), (130, 64)))
+    assert not any(it.startswith("e=") for it in kernel.explain(q, k, v).schedule.split(","))
+    assert torch.equal(kernel(q, k, v), q @ k.T @ v)
