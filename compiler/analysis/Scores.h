@@ -1,7 +1,7 @@
 // How the scores of a softmax are scaled, and who needs its statistics.
 #pragma once
 
-#include "dialects/tile/StatisticsOp.h"
+#include "dialects/tile/Tile.h"
 
 namespace attile {
 

@@ -1,7 +1,5 @@
 #include "compiler/gradients/Derivatives.h"
 
-#include "dialects/tile/StatisticsOp.h"
-
 #include <numbers>
 
 using namespace mlir;

@@ -2,7 +2,6 @@
 #include "compiler/analysis/IntegerRanges.h"
 #include "compiler/lowering/Patterns.h"
 #include "compiler/lowering/Scalars.h"
-#include "compiler/transforms/SoftmaxFusion.h"
 
 using namespace mlir;
 using namespace attile::tile;
@@ -104,34 +103,11 @@ static Values lowerBetween(Emitter &b, warp::BetweenOp op, Operands<warp::Betwee
   return result.carried(b);
 }
 
-/// Four weights as one word of e4m3. The instruction for that is slow, and keeps exponents waiting.
-/// Divided by 256, a weight has as f16 the bits of its e4m3, from the second on.
-static Value packWeights(Emitter &b, ArrayRef<Value> weights) {
-  Type half = b.getF16Type(), word = b.getI32Type();
-  Value unit = LLVM::ConstantOp::create(b, b.getFloatAttr(half, 0x1p-8));
-  Values operands;
-  for (const size_t first : {0, 2}) {
-    const auto [low, high] =
-        emitCastPair(b, weights[first], weights[first + 1], b.getF32Type(), half);
-    Value bits =
-        b.bitcast(LLVM::FMulOp::create(b, b.pack({low, high}), b.pack({unit, unit})), word);
-    operands.push_back(b.add(b.mul(bits, 2), 0x00800080));
-  }
-  operands.push_back(b.i32(0x7531));
-  Value packed = LLVM::CallIntrinsicOp::create(b, word, b.getStringAttr("llvm.nvvm.prmt"), operands)
-                     .getResult(0);
-  return b.bitcast(packed, VectorType::get(2, b.getI16Type()));
-}
-
 static Values lowerCast(Emitter &b, CastOp op, Operands<CastOp> operands) {
   const Fragment input(b, op.getInput().getType(), operands.getInput());
   Type from = elementOf(input.type), to = elementOf(op.getType());
   Fragment result(op.getType());
   if (AxisAttr axis = Fragment::pairedAxis(result.type)) {
-    if (op->hasAttr(kAnchoredAttr))
-      return llvm::map_to_vector(result.registers.runs(axis, 4), [&](int64_t element) {
-        return packWeights(b, input.run(element, axis, 4));
-      });
     for (const int64_t element : result.registers.runs(axis, 2)) {
       Values pair = input.run(element, axis, 2);
       std::tie(pair[0], pair[1]) = emitCastPair(b, pair[0], pair[1], from, to);

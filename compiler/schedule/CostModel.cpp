@@ -86,6 +86,16 @@ static int64_t countTilesKeptAcross(MmaOp product) {
   });
 }
 
+/// Whether `op` makes floats of many steps of integer work on two axes, as random numbers take.
+static bool isLongIndexWork(Operation *op) {
+  auto isWideIndex = [](Operation *it) {
+    return makesTile(it) && axesOf(it->getResult(0)).size() > 1 &&
+           isIndex(elementOf(it->getResult(0)));
+  };
+  return isa<CastOp>(op) && isa<FloatType>(elementOf(op->getResult(0))) &&
+         std::ssize(sliceOf(op->getOperand(0), isWideIndex)) > kMostRepeatedOps;
+}
+
 CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &schedule)
     : grid(grid), axes(axes), schedule(schedule),
       threads(schedule.warpgroups * warp::kWarpgroupThreads), shared(kSmallBytes) {
@@ -130,6 +140,10 @@ void CostModel::addSideValue(Operation *op) {
   } else if (load && !mixesAxes && axes.isSideTile(load)) {
     shared += isFetchable(load) ? schedule.stages * bytesOf(type) : 0;
     steps[loop].opening += bytesOf(type) / 8 / threads;
+  } else if (isLongIndexWork(op) ||
+             (load && elementOf(type).isInteger(1) && axes.isLikeAccumulator(type))) {
+    // The assembler starts these early, since they need no product.
+    steps[loop].opening += elementsOf(type) / 2 / threads;
   } else if (dependsOn(op->getResult(0), loop) &&
              (mixesAxes ? axes.isLikeAccumulator(type) && !isa<MapOp>(op)
                         : isCostly(op) && axesOf(type).size() == 1 && !schedule.across)) {

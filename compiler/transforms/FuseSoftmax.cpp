@@ -14,9 +14,6 @@ namespace {
 
 void fuse(OnlineSoftmaxOp softmax) {
   const float anchor = anchorOf(softmax);
-  if (anchor != 0)
-    for (Operation *cast : softmax.getWeights().getUsers())
-      cast->setAttr(kAnchoredAttr, UnitAttr::get(cast->getContext()));
   SoftmaxFusion fusion(softmax, {.headroom = -anchor, .limit = anchor});
   tile::Builder &b = fusion.b;
   const size_t total = fusion.addSum(fusion.parts);

@@ -16,10 +16,6 @@ constexpr llvm::StringLiteral kTensorizeAttr = "tile.tensorize";
 /// sum counts, so fusion may move a large part of it to the second, and keep the rest exact.
 constexpr llvm::StringLiteral kHalvesAttr = "tile.halves";
 
-/// On a cast to e4m3: its inputs are weights from 0 to 256. It need not keep a NaN, which also
-/// reaches the row's divisor, and it may round a near tie up.
-constexpr llvm::StringLiteral kAnchoredAttr = "tile.anchored";
-
 class SoftmaxFusion {
 public:
   /// Exponents of 2. A row's largest weight is `-headroom` when its shift is set, and may grow to

@@ -11,7 +11,6 @@
 #include "compiler/transforms/PartCount.h"
 #include "compiler/transforms/Partials.h"
 #include "compiler/transforms/Passes.h"
-#include "dialects/tile/StatisticsOp.h"
 
 #include <mlir/IR/IRMapping.h>
 #include <mlir/Transforms/RegionUtils.h>

@@ -1,5 +1,5 @@
 // Registers the tile dialect, and holds its generated code.
-#include "dialects/tile/StatisticsOp.h"
+#include "dialects/tile/Tile.h"
 
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
@@ -15,8 +15,6 @@ using namespace attile::tile;
 #include "dialects/tile/typedef.cpp.inc"
 #define GET_OP_CLASSES
 #include "dialects/tile/op.cpp.inc"
-#define GET_OP_CLASSES
-#include "dialects/tile/statistics.cpp.inc"
 
 namespace {
 
@@ -53,7 +51,6 @@ void TileDialect::initialize() {
 #define GET_OP_LIST
 #include "dialects/tile/op.cpp.inc"
       >();
-  addOperations<StatisticsOp>();
   addInterfaces<TypeAliases>();
 }
 

@@ -43,7 +43,7 @@ def Tile_LoadOp : Tile_Op<"load"> {
   let builders = [OpBuilder<(ins "::mlir::Value":$tensor, "::mlir::ValueRange":$subscripts)>];
   let assemblyFormat = [{
     $tensor `[` $subscripts `]` attr-dict
-    `:` qualified(type($tensor)) `` `[` type($subscripts) `]` `->` type($result)
+    `:` qualified(type($tensor)) `` `[` (`]`) : (`` type($subscripts)^ `]`)? `->` type($result)
   }];
   let hasVerifier = 1;
 }
@@ -58,7 +58,7 @@ def Tile_StoreOp : Tile_Op<"store"> {
                        Variadic<Tile_Integer>:$subscripts, UnitAttr:$add);
   let assemblyFormat = [{
     (`add` $add^)? $value `,` $tensor `[` $subscripts `]` attr-dict
-    `:` type($value) `,` qualified(type($tensor)) `` `[` type($subscripts) `]`
+    `:` type($value) `,` qualified(type($tensor)) `` `[` (`]`) : (`` type($subscripts)^ `]`)?
   }];
   let hasVerifier = 1;
 }
@@ -272,6 +272,21 @@ def Tile_ForOp : Tile_Op<"for", [RecursiveMemoryEffects, RecursivelySpeculatable
 
   public:
   }];
+}
+
+def Tile_StatisticsOp : Tile_Op<"statistics", [Pure, AllTypesMatch<["lse", "base", "rest"]>]> {
+  let summary = "What a later grid needs to compute the weights of a softmax again";
+  let description = [{
+    `lse` is the result of a loop that yields the `lse` of a softmax. Where the scores are kept,
+    they are `x * scale`, or just `x` without a `scale`. Each weight is then
+
+        exp2(fma(x - base, scale * log2(e), -rest))
+
+    also where `lse` is too large to hold the row's sum. A row with no weights gives 0 and 0.
+  }];
+  let arguments = (ins Tile_Value:$lse, Optional<F32>:$scale);
+  let results = (outs Tile_Value:$base, Tile_Value:$rest);
+  let assemblyFormat = "$lse (`scaled` $scale^)? attr-dict `:` type($lse)";
 }
 
 def Tile_SpeculateOp : Tile_Op<"speculate", [Pure, RecursiveMemoryEffects, SingleBlock,

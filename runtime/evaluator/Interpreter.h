@@ -1,7 +1,7 @@
 // Runs ops one after another on one thread. A copy of an interpreter continues on another.
 #pragma once
 
-#include "dialects/tile/StatisticsOp.h"
+#include "dialects/tile/Tile.h"
 #include "runtime/evaluator/Array.h"
 #include "runtime/evaluator/Call.h"
 

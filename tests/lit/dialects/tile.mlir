@@ -46,3 +46,11 @@ func.func @attention(%x: !t) -> !t {
   }
   return %out : !t
 }
+
+// CHECK-LABEL: func @rank_zero(
+// CHECK: tile.load %arg0[] : !f32_0d[] -> f32
+func.func @rank_zero(%t: !tile.tensor<rank 0, f32>) {
+  %x = tile.load %t[] : !tile.tensor<rank 0, f32>[] -> f32
+  tile.store add %x, %t[] : f32, !tile.tensor<rank 0, f32>[]
+  return
+}
