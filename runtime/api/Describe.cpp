@@ -136,7 +136,7 @@ CallInfo Kernel::describe(Inputs inputs) const {
   const auto variant = state->variantFor(arguments, /*deterministic=*/false);
   func::FuncOp kernel = variant->specialization->kernel();
   Formulas formulas(call, parameters(), arguments);
-  CallInfo info = {.returnsTuple = variant->specialization->returnsTuple()};
+  CallInfo info = {variant->effects()};
 
   const OperandRange results = kernel.front().getTerminator()->getOperands();
   for (auto [index, result] : llvm::enumerate(results)) {
@@ -159,9 +159,6 @@ CallInfo Kernel::describe(Inputs inputs) const {
     }
   }
 
-  for (Value argument : kernel.getArguments())
-    if (llvm::any_of(argument.getUsers(), llvm::IsaPred<StoreOp>))
-      info.written.push_back(static_cast<int>(*parameterOf(argument)));
   for (GuardOp guard : kernel.getOps<GuardOp>())
     if (!isLayoutGuard(guard))
       formulas.hold(guard.getValue());

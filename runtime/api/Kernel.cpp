@@ -52,9 +52,9 @@ const std::string &Kernel::docstring() const { return state->signature.docstring
 std::span<const ParameterInfo> Kernel::parameters() const { return state->parameters; }
 
 std::vector<Output> Kernel::operator()(Inputs inputs, const CallOptions &options,
-                                       bool *returnsTuple) const {
-  bool unwanted = false;
-  return state->run(state->bind(inputs), options, returnsTuple ? *returnsTuple : unwanted);
+                                       CallEffects *effects) const {
+  CallEffects unwanted;
+  return state->run(state->bind(inputs), options, effects ? *effects : unwanted);
 }
 
 } // namespace attile

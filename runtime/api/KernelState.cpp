@@ -107,14 +107,14 @@ std::shared_ptr<Kernel::State> Kernel::State::derive(Derivation wanted) {
 }
 
 std::vector<Output> Kernel::State::run(const Call &call, const CallOptions &options,
-                                       bool &returnsTuple) {
+                                       CallEffects &effects) {
   const PlanKey key(call, options);
   std::shared_ptr<PlannedCall> planned = plans.find(key.bytes());
   if (!planned) {
     const std::vector<Argument> arguments = call.arguments();
     Gpu *gpu = call.place(options.device);
     const std::shared_ptr<const Variant> variant = variantFor(arguments, options.deterministic);
-    returnsTuple = variant->specialization->returnsTuple();
+    effects = variant->effects();
     const size_t saved = variant->specialization->savedResults();
     if (!gpu)
       return withSaved(runOnCpu(*variant->specialization, call, options).outputs, saved);
@@ -124,11 +124,11 @@ std::vector<Output> Kernel::State::run(const Call &call, const CallOptions &opti
             .runnable();
     Plan plan = valueOrThrow(program.manifest.plan(arguments, gpu->target().multiprocessors));
     planned = std::make_shared<PlannedCall>(*gpu, program, std::move(plan), call.size());
-    planned->returnsTuple = returnsTuple;
+    planned->effects = effects;
     planned->savedResults = saved;
     plans.insert(key.bytes(), planned);
   }
-  returnsTuple = planned->returnsTuple;
+  effects = planned->effects;
   return withSaved(runOnGpu(*planned, call, options), planned->savedResults);
 }
 

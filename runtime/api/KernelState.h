@@ -15,7 +15,7 @@ public:
 
   runtime::Call bind(Inputs inputs) const { return {signature.name, parameters, inputs}; }
   std::vector<Output> run(const runtime::Call &call, const CallOptions &options,
-                          bool &returnsTuple);
+                          CallEffects &effects);
 
   /// Runs the front end, unless an earlier variant serves these arguments.
   std::shared_ptr<const runtime::Variant> variantFor(llvm::ArrayRef<Argument> arguments,
@@ -37,7 +37,7 @@ private:
   /// Everything that calls with one signature have in common.
   struct PlannedCall : runtime::Launcher {
     using Launcher::Launcher;
-    bool returnsTuple = false;
+    CallEffects effects;
     size_t savedResults = 0;
   };
 

@@ -1,5 +1,6 @@
 #include "runtime/api/Variant.h"
 
+#include "compiler/analysis/HostValues.h"
 #include "runtime/Errors.h"
 #include "runtime/gpu/Gpu.h"
 
@@ -26,6 +27,14 @@ std::shared_ptr<const Candidates> Variant::candidates(const Target &target,
     lists.insert(key, list);
   }
   return list;
+}
+
+CallEffects Variant::effects() const {
+  CallEffects effects = {.returnsTuple = specialization->returnsTuple()};
+  for (mlir::Value argument : specialization->kernel().getArguments())
+    if (llvm::any_of(argument.getUsers(), llvm::IsaPred<tile::StoreOp>))
+      effects.written.push_back(static_cast<int>(*parameterOf(argument)));
+  return effects;
 }
 
 ProgramRequest Variant::request(const Destination &destination) const {

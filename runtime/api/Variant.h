@@ -7,6 +7,8 @@
 #include "runtime/cache/Programs.h"
 #include "runtime/cache/Tunings.h"
 
+#include <attile/kernel.h>
+
 namespace attile::runtime {
 
 class Gpu;
@@ -42,6 +44,8 @@ public:
   /// The tuned schedule if there is one, and otherwise the model's best that compiles well.
   Decision decide(llvm::ArrayRef<Argument> arguments, const Destination &destination,
                   llvm::StringRef overrides, bool deterministic = false) const;
+
+  CallEffects effects() const;
 
   /// These borrow from their arguments.
   ProgramRequest request(const Destination &destination) const;

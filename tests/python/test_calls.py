@@ -167,3 +167,21 @@ def test_eight_threads_on_an_uncached_and_then_a_cached_kernel(device):
         with ThreadPoolExecutor(8) as threads:
             outputs = list(threads.map(lambda x: device.run(kernel, x), inputs))
         assert_identical(outputs, [x * 2 for x in inputs])
+
+
+@pytest.mark.devices("cpu", "emulator")
+def test_autograd_notices_a_store_to_a_saved_tensor(device):
+    copy = attile.compile("""
+        @kernel
+        def copy(source, target):
+            for i in grid(tiles(source.shape[0])):
+                target[i] = source[i]
+    """).copy
+    weight, source, target = torch.ones(5, requires_grad=True), torch.zeros(5), torch.ones(5)
+    untouched, spoiled = (weight * source).sum(), (weight * target).sum()
+    device.run(copy, source, target=target)
+    untouched.backward()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        spoiled.backward()
+    with torch.inference_mode():
+        device.run(copy, source, torch.ones(5))

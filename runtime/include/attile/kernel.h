@@ -55,12 +55,17 @@ struct OutputInfo {
   bool isSaved = false;
 };
 
-/// What a call would do, for a framework that plans ahead.
-struct CallInfo {
-  std::vector<OutputInfo> outputs;
+/// What a framework needs to know of a call, besides its outputs.
+struct CallEffects {
+  /// As opposed to one tensor or nothing.
   bool returnsTuple = false;
   /// Which of `Kernel::parameters()` it stores to.
   std::vector<int> written;
+};
+
+/// What a call would do, for a framework that plans ahead.
+struct CallInfo : CallEffects {
+  std::vector<OutputInfo> outputs;
   /// Python expressions. All but `shape` holds for other sizes and integers that meet them.
   std::vector<std::string> conditions;
 };
@@ -215,10 +220,9 @@ public:
   std::span<const ParameterInfo> parameters() const;
 
   /// Runs the kernel, compiling it first if these arguments need that. On a GPU this queues work on
-  /// the stream and returns. `returnsTuple`, if given, is set to whether the source returned a
-  /// tuple, as opposed to one tensor or nothing.
+  /// the stream and returns. It sets `effects`, if given.
   std::vector<Output> operator()(Inputs inputs, const CallOptions &options = {},
-                                 bool *returnsTuple = nullptr) const;
+                                 CallEffects *effects = nullptr) const;
 
   /// Tensors are only descriptions, and nothing runs.
   CallInfo describe(Inputs inputs) const;

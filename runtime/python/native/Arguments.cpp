@@ -94,14 +94,17 @@ std::string Arguments::describe(std::string_view name) const {
 
 Stream Arguments::stream() const { return Torch::get().currentStream(device); }
 
+PyObject *Arguments::objectOf(int parameter) const {
+  return parameter < std::ssize(positional)
+             ? PyTuple_GetItem(tuple, parameter)
+             : PyDict_GetItemString(keywords, kernel.parameters()[parameter].name.c_str());
+}
+
 Reference Arguments::results(std::vector<Output> outputs, bool isTuple) const {
   auto objectFor = [&](Output &output) {
     if (output.parameter < 0)
       return Torch::get().wrap(std::move(output.tensor));
-    const char *name = kernel.parameters()[output.parameter].name.c_str();
-    return own(Py_NewRef(output.parameter < std::ssize(positional)
-                             ? PyTuple_GetItem(tuple, output.parameter)
-                             : PyDict_GetItemString(keywords, name)));
+    return own(Py_NewRef(objectOf(output.parameter)));
   };
   if (!isTuple)
     return outputs.empty() ? own(Py_NewRef(Py_None)) : objectFor(outputs.front());

@@ -21,6 +21,8 @@ public:
   bool isOpaque() const { return anyIsOpaque; }
   /// PyTorch's current stream on the tensors' device.
   Stream stream() const;
+  /// What was given for a parameter, borrowed.
+  PyObject *objectOf(int parameter) const;
   /// A tuple, a tensor or None, as the kernel's source returned.
   Reference results(std::vector<Output> outputs, bool isTuple) const;
 

@@ -108,9 +108,11 @@ PyObject *call(PyObject *self, PyObject *tuple, PyObject *keywords) {
       return own(PyObject_CallMethod(self, arguments.isOpaque() ? "_dispatch" : "_record", "OO",
                                      tuple, keywords ? keywords : own(PyDict_New()).get()));
     const CallOptions options = optionsOf(self, arguments);
-    bool isTuple = false;
-    auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });
-    return arguments.results(std::move(outputs), isTuple);
+    CallEffects effects;
+    auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &effects); });
+    for (const int parameter : effects.written)
+      Torch::get().noteStore(arguments.objectOf(parameter));
+    return arguments.results(std::move(outputs), effects.returnsTuple);
   });
 }
 
@@ -127,11 +129,11 @@ PyObject *callSaving(PyObject *self, PyObject *parameters) {
     CallOptions options = optionsOf(self, arguments);
     Torch::OwnStorage allocator(empty);
     options.allocator = &allocator;
-    bool isTuple = false;
-    auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &isTuple); });
+    CallEffects effects;
+    auto outputs = withoutGil([&] { return kernel(arguments.inputs(), options, &effects); });
     const Py_ssize_t saved = std::ranges::count_if(outputs, &Output::isSaved);
     return own(Py_BuildValue("OnO", arguments.results(std::move(outputs), true).get(), saved,
-                             isTuple ? Py_True : Py_False));
+                             effects.returnsTuple ? Py_True : Py_False));
   });
 }
 

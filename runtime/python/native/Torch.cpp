@@ -35,6 +35,8 @@ Torch::Torch()
     : module(own(PyImport_ImportModule("torch"))), tensorType(attribute(module, "Tensor")),
       isGradEnabled(attribute(module, "is_grad_enabled")),
       isDeterministic(attribute(module, "are_deterministic_algorithms_enabled")),
+      incrementVersion(
+          attribute(own(PyImport_ImportModule("torch.autograd.graph")), "increment_version")),
       requiresGradName(own(PyUnicode_InternFromString("requires_grad"))),
       isNegName(own(PyUnicode_InternFromString("is_neg"))) {
   const Reference capsule(PyObject_GetAttrString(tensorType.get(), "__dlpack_c_exchange_api__"));
@@ -70,6 +72,10 @@ bool Torch::isNegated(PyObject *tensor) const {
 bool Torch::needsGradient(PyObject *tensor) const {
   return isTrue(PyObject_GetAttr(tensor, requiresGradName.get())) &&
          isTrue(PyObject_CallNoArgs(isGradEnabled.get()));
+}
+
+void Torch::noteStore(PyObject *tensor) const {
+  own(PyObject_CallFunctionObjArgs(incrementVersion.get(), tensor, nullptr));
 }
 
 bool Torch::wantsDeterminism() const { return isTrue(PyObject_CallNoArgs(isDeterministic.get())); }

@@ -36,6 +36,8 @@ public:
   bool isNegated(PyObject *tensor) const;
   /// Whether autograd would record an operation on `tensor`.
   bool needsGradient(PyObject *tensor) const;
+  /// Advances the version of `tensor`, so that autograd refuses to use what it saved of it.
+  void noteStore(PyObject *tensor) const;
   /// Whether `torch.use_deterministic_algorithms` is on.
   bool wantsDeterminism() const;
   /// Nothing unless `object` is a `torch.dtype` that the language has.
@@ -51,7 +53,8 @@ public:
 private:
   Torch();
 
-  Reference module, tensorType, isGradEnabled, isDeterministic, requiresGradName, isNegName;
+  Reference module, tensorType, isGradEnabled, isDeterministic, incrementVersion, requiresGradName,
+      isNegName;
   const DLPackExchangeAPI *exchange = nullptr;
   std::vector<std::pair<Reference, DLDataType>> types;
 };

@@ -109,17 +109,17 @@ TEST_P(KernelTest, RepeatedCallsSeeNewScalarsLayoutsAndAddresses) {
 TEST_P(KernelTest, ReturnsArgumentsAndRepeatedTensors) {
   std::vector<float> x = {1, 2};
   const View view(x);
-  bool returnsTuple = false;
-  const std::vector<Output> outputs = load("bump")({view}, options, &returnsTuple);
-  EXPECT_TRUE(returnsTuple);
+  CallEffects effects;
+  const std::vector<Output> outputs = load("bump")({view}, options, &effects);
+  EXPECT_TRUE(effects.returnsTuple);
   EXPECT_THAT(x, ElementsAre(2, 3));
   ASSERT_EQ(outputs.size(), 4U);
   EXPECT_EQ(outputs[0].parameter, 0);
   EXPECT_THAT(valuesOf(outputs[1].tensor.view()), ElementsAre(1, 2));
   EXPECT_EQ(outputs[2].earlier, 1);
   EXPECT_THAT(shapeOf(outputs[3].tensor.view()), ElementsAre(0));
-  load("scale")({view}, options, &returnsTuple);
-  EXPECT_FALSE(returnsTuple);
+  load("scale")({view}, options, &effects);
+  EXPECT_FALSE(effects.returnsTuple);
 }
 
 TEST_P(KernelTest, GuardsPickTheVariant) {
