@@ -28,6 +28,8 @@ constexpr int64_t kSpareRegisters = 26;
 constexpr int64_t kUnusedSpares = 2;
 /// A mask of more ops than this, as that of dropout, is kept rather than computed again.
 constexpr int64_t kMostRepeatedOps = 10;
+/// For one element of a costly function; and a tile that is not worth narrowing for its code.
+constexpr int64_t kCostlyInstructions = 12, kNarrowTile = 32;
 /// Barriers and messages.
 constexpr int64_t kSmallBytes = 512;
 
@@ -111,6 +113,8 @@ CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &sche
                                      llvm::any_of(sliceOf(map.getResult(), makesTile), readsTile)))
       steps[op->getParentOfType<ForOp>()].vectorCycles +=
           elementsOf(op->getResult(0).getType()) / kExponentsPerCycle;
+    if (map)
+      addInstructions(map);
     if (auto product = dyn_cast<MmaOp>(op); product && !counted.contains(product))
       for (Value operand : {product.getLhs(), product.getRhs()})
         shared += bytesOf(operand.getType());
@@ -121,6 +125,13 @@ CostModel::CostModel(GridOp grid, const GridAxes &axes, const GridSchedule &sche
   });
   shared += sendBytes;
   grid.walk([&](ForOp loop) { maskTests[loop] = countMaskTests(loop); });
+}
+
+void CostModel::addInstructions(MapOp map) {
+  auto loop = map->getParentOfType<ForOp>();
+  if (dependsOn(map, loop) && !loop.getAxis().isSized() &&
+      sizeOf(loop.getAxis().getName()) > kNarrowTile)
+    unrolled += (isCostly(map) ? kCostlyInstructions : 1) * elementsOf(map.getType()) / threads;
 }
 
 void CostModel::addSideValue(Operation *op) {

@@ -22,6 +22,8 @@ public:
   /// Of a schedule that uses the tensor cores.
   double cycles(Extents extents, int64_t multiprocessors) const;
 
+  /// Roughly, for one thread and one turn of each loop whose tiles could be narrower.
+  int64_t instructions() const { return unrolled; }
   /// The elements of the largest tile.
   int64_t largestTile() const;
 
@@ -49,6 +51,7 @@ private:
   int64_t bytesOf(mlir::Type type) const;
   void addProduct(const Product &product);
   void addOperand(mlir::Value operand, mlir::StringAttr depth, bool ones, tile::ForOp loop);
+  void addInstructions(tile::MapOp map);
   void addSideValue(mlir::Operation *op);
   void addStore(tile::StoreOp store);
   Turns turnsOf(mlir::Operation *loop, Extents extents) const;
@@ -56,7 +59,7 @@ private:
   tile::GridOp grid;
   const GridAxes &axes;
   const GridSchedule &schedule;
-  int64_t threads, heldRegisters = 0, shared = 0, sendBytes = 0;
+  int64_t threads, heldRegisters = 0, shared = 0, sendBytes = 0, unrolled = 0;
   llvm::SmallDenseSet<int64_t> lineBytes;
   bool waitsForOwnTiles = false;
   /// The columns of the widest tensor-core instruction.

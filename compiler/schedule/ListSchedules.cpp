@@ -15,6 +15,8 @@ constexpr int64_t kPlainElements = 32, kMostElements = 2048;
 constexpr int64_t kRoomyTile = 4 * warp::kWarpgroupThreads * kPlainElements;
 /// The most slots of a ring.
 constexpr int64_t kDeepRing = 8;
+/// Tiles are unrolled, and the assembler takes a minute over a few times this many.
+constexpr int64_t kMostInstructions = 6000;
 constexpr int64_t kWidths[] = {256, 192, 176, 160, 144, 128, 112, 96, 80, 64, 48, 32, 16};
 
 ScheduleLister::ScheduleLister(GridOp grid, Target target, StringRef overrides)
@@ -37,7 +39,8 @@ bool ScheduleLister::compilesQuickly(const GridSchedule &schedule) const {
 
 bool ScheduleLister::fits(const GridSchedule &schedule) const {
   const CostModel model = modelOf(schedule);
-  return model.registers() <= schedule.registers() && model.sharedBytes() <= target.sharedBytes;
+  return model.registers() <= schedule.registers() && model.sharedBytes() <= target.sharedBytes &&
+         model.instructions() <= kMostInstructions;
 }
 
 bool ScheduleLister::stagesInLoop() const {
