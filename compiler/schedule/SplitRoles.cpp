@@ -115,7 +115,7 @@ public:
     });
     b.setInsertionPointToEnd(planner);
     post(/*isWork=*/false);
-    // `compute-sanitizer` forgets the arrival of a warp that has ended, and would report a race.
+    // `compute-sanitizer` takes a message for a race if its writer ends before it is read.
     warp::PostOp::create(b, mailbox, ValueRange());
 
     b.setInsertionPointToStart(consumers);
