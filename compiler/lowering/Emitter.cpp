@@ -115,20 +115,21 @@ Value Emitter::isOwner(ArrayRef<tile::AxisAttr> axes) {
 
 Value Emitter::elect() { return NVVM::ElectSyncOp::create(*this, getI1Type(), Value()); }
 
-Value Emitter::shuffle(Value value, NVVM::ShflKind kind, int64_t lane) {
+Value Emitter::shuffle(Value value, NVVM::ShflKind kind, Value lane, int64_t width) {
   Type type = value.getType(), word = getI32Type();
   const unsigned bits = type.getIntOrFloatBitWidth();
   if (bits == 64) {
     Values halves = unpack(bitcast(value, VectorType::get(2, word)));
-    return bitcast(pack({shuffle(halves[0], kind, lane), shuffle(halves[1], kind, lane)}), type);
+    return bitcast(
+        pack({shuffle(halves[0], kind, lane, width), shuffle(halves[1], kind, lane, width)}), type);
   }
   if (bits < 32) {
     Value wide = LLVM::ZExtOp::create(*this, word, bitcast(value, getIntegerType(bits)));
-    return bitcast(LLVM::TruncOp::create(*this, getIntegerType(bits), shuffle(wide, kind, lane)),
-                   type);
+    return bitcast(
+        LLVM::TruncOp::create(*this, getIntegerType(bits), shuffle(wide, kind, lane, width)), type);
   }
-  return NVVM::ShflOp::create(*this, type, i32(-1), value, i32(lane), i32(warp::kWarpThreads - 1),
-                              kind, nullptr);
+  const int64_t runs = (warp::kWarpThreads - width) << 8 | (warp::kWarpThreads - 1);
+  return NVVM::ShflOp::create(*this, type, i32(-1), value, lane, i32(runs), kind, nullptr);
 }
 
 void Emitter::syncWarp() { NVVM::SyncWarpOp::create(*this, i32(-1)); }

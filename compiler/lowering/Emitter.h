@@ -52,8 +52,15 @@ public:
   mlir::Value isOwner(llvm::ArrayRef<tile::AxisAttr> axes);
   /// True in one lane of the warp.
   mlir::Value elect();
-  /// `value`, of any scalar type, as another lane has it.
-  mlir::Value shuffle(mlir::Value value, mlir::NVVM::ShflKind kind, int64_t lane);
+  /// `value`, of any scalar type, as another lane has it. Lanes count within runs of `width`.
+  mlir::Value shuffle(mlir::Value value, mlir::NVVM::ShflKind kind, mlir::Value lane,
+                      int64_t width = warp::kWarpThreads);
+  mlir::Value shuffle(mlir::Value value, mlir::NVVM::ShflKind kind, int64_t lane) {
+    return shuffle(value, kind, i32(lane));
+  }
+  mlir::Value fromLane(mlir::Value value, mlir::Value lane, int64_t width = warp::kWarpThreads) {
+    return shuffle(value, mlir::NVVM::ShflKind::idx, lane, width);
+  }
   /// `value` as lane 0 has it, which the assembler may keep in a uniform register.
   mlir::Value uniform(mlir::Value value) { return shuffle(value, mlir::NVVM::ShflKind::idx, 0); }
   void syncWarp();

@@ -8,13 +8,6 @@ using attile::tile::Function;
 
 namespace attile::lowering {
 
-/// A word of `lane`, which is counted within each run of `width` lanes.
-static Value wordOf(Emitter &b, Value word, Value lane, int64_t width = kWarpThreads) {
-  return NVVM::ShflOp::create(b, word.getType(), b.i32(-1), word, lane,
-                              b.i32((kWarpThreads - width) << 8 | (kWarpThreads - 1)),
-                              NVVM::ShflKind::idx, nullptr);
-}
-
 static void lowerFillPages(Emitter &b, FillPagesOp op, Operands<FillPagesOp> operands) {
   BufferType buffer = op.getRing().getType().getBuffer();
   const Slot slot = awaitEmpty(b, op.getRing(), operands.getRing());
@@ -24,7 +17,7 @@ static void lowerFillPages(Emitter &b, FillPagesOp op, Operands<FillPagesOp> ope
     Values corner = scalars(operands.getCoordinates());
     for (auto [coordinate, value] : llvm::zip_equal(op.getCoordinates(), corner))
       if (!tile::axesOf(coordinate).empty())
-        value = wordOf(b, value, box);
+        value = b.fromLane(value, box);
     Value address = b.add(slot.address, b.mul(box, rows * buffer.getSwizzle()));
     b.when(b.elect(), [&] {
       for (const int64_t panel : llvm::seq(buffer.getPanels())) {
@@ -62,8 +55,8 @@ static void lowerGather(Emitter &b, GatherOp op, Operands<GatherOp> operands) {
         slot.address, offsetIn(b, buffer, {b.add(firstRow, step), b.div(within, access.bytes())}));
     for (auto [group, half] : llvm::enumerate(halves)) {
       const int64_t row = static_cast<int64_t>(group) * kWarpThreads;
-      Value from =
-          b.bitcast(b.pack({wordOf(b, half[0], step, kRun), wordOf(b, half[1], step, kRun)}), wide);
+      Value from = b.bitcast(
+          b.pack({b.fromLane(half[0], step, kRun), b.fromLane(half[1], step, kRun)}), wide);
       Value available = LLVM::SelectOp::create(b, b.equals(from, 0), b.i32(0), left);
       from = b.add(from, LLVM::ZExtOp::create(b, wide, within));
       for (int64_t line = 0; line < rowBytes; line += kLineBytes) {

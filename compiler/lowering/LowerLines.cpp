@@ -13,11 +13,6 @@ static Value isBitSet(Emitter &b, Value number, int64_t bit) {
   return b.equals(b.rem(b.div(number, bit), 2), 1);
 }
 
-static Value fromLane(Emitter &b, Value value, Value lane) {
-  return NVVM::ShflOp::create(b, value.getType(), b.i32(-1), value, lane,
-                              b.i32(warp::kWarpThreads - 1), NVVM::ShflKind::idx, nullptr);
-}
-
 /// Moves the row of each quad `7 - r` columns to the right, which makes columns of the diagonals.
 static Values skew(Emitter &b, ArrayRef<Value> row) {
   Value zero = b.zero(row.front().getType()), lane = b.thread.lane;
@@ -36,7 +31,7 @@ static Values skew(Emitter &b, ArrayRef<Value> row) {
     for (int64_t pair = 0; pair < std::ssize(moved); pair += 2) {
       Value given = emitFunction(b, Select, {givesSecond, at(pair + 1), at(pair)});
       moved[pair + side] =
-          fromLane(b, emitFunction(b, Select, {passesEight, previous, given}), source);
+          b.fromLane(emitFunction(b, Select, {passesEight, previous, given}), source);
       previous = given;
     }
   }
@@ -77,7 +72,7 @@ static Values lowerCollect(Emitter &b, warp::CollectOp op, Operands<warp::Collec
   Value lane = b.thread.lane;
   Value holder =
       b.add(b.add(b.mul(b.div(lane, 8), 8), b.mul(b.rem(lane, 2), 4)), b.rem(b.div(lane, 2), 4));
-  return llvm::map_to_vector(sums, [&](Value sum) { return fromLane(b, sum, holder); });
+  return llvm::map_to_vector(sums, [&](Value sum) { return b.fromLane(sum, holder); });
 }
 
 void addLinePatterns(Patterns &patterns) { patterns.add(lowerCollect); }

@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/Masks.h"
+#include "compiler/analysis/Matchers.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/Boxes.h"
 
@@ -14,11 +15,6 @@ namespace attile {
 
 /// A swizzle pattern has 8 rows, so no box has fewer. Pages of unknown size are tried in 16s.
 constexpr int64_t kFewestBoxRows = 8, kLikelyBoxRows = 16;
-
-static MapOp mapOf(Value value, Function f) {
-  auto map = value.getDefiningOp<MapOp>();
-  return map && map.getFunction() == f ? map : nullptr;
-}
 
 std::optional<Gather> Gather::ofLoad(Value value, IntegerRanges &ranges) {
   SmallVector<Tail, 2> tails;

@@ -1,3 +1,4 @@
+#include "compiler/analysis/Matchers.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/Interleave.h"
 #include "compiler/schedule/Passes.h"
@@ -66,10 +67,7 @@ void waitLate(Block *body) {
   Operation *next = body->getTerminator();
   for (warp::MmaOp product : llvm::reverse(products)) {
     Operation *wait = waitOf(product);
-    for (Operation *user : wait->getUsers())
-      if (user = body->findAncestorOpInBlock(*user); user->isBeforeInBlock(next))
-        next = user;
-    wait->moveBefore(next);
+    wait->moveBefore(firstUser(wait->getResults(), next));
     next = wait;
   }
   for (auto release : llvm::to_vector(body->getOps<warp::ReleaseOp>())) {
@@ -89,13 +87,8 @@ void loosenPuts(Block *body) {
     if (Operation *source = put.getInput().getDefiningOp(); source && source->getBlock() == body)
       put->moveAfter(source);
   for (auto acquire : llvm::to_vector(body->getOps<warp::AcquireOp>()))
-    if (awaitsPut(acquire)) {
-      Operation *first = body->getTerminator();
-      for (Operation *user : acquire->getUsers())
-        if (user = body->findAncestorOpInBlock(*user); user->isBeforeInBlock(first))
-          first = user;
-      acquire->moveBefore(first);
-    }
+    if (awaitsPut(acquire))
+      acquire->moveBefore(firstUser(acquire->getResults(), body->getTerminator()));
 }
 
 /// Shared memory answers slowly while products read it. So each line is read well before it is

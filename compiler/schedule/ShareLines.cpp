@@ -1,3 +1,4 @@
+#include "compiler/analysis/Matchers.h"
 #include "compiler/analysis/Scores.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/Collects.h"
@@ -34,12 +35,7 @@ tile::Builder earliestBuilder(Value root) {
 
 /// As late as the users of `root` allow, so that it takes no registers meanwhile.
 tile::Builder latestBuilder(Value root) {
-  Block *home = root.getParentBlock();
-  Operation *first = &home->back();
-  for (Operation *user : root.getUsers())
-    if (user = home->findAncestorOpInBlock(*user); user->isBeforeInBlock(first))
-      first = user;
-  return {root.getLoc(), first};
+  return {root.getLoc(), firstUser(root, &root.getParentBlock()->back())};
 }
 
 Value spread(Value root, AxisAttr rows, AxisAttr columns) {

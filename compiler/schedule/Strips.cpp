@@ -1,5 +1,7 @@
 #include "compiler/schedule/Strips.h"
 
+#include "compiler/analysis/Matchers.h"
+
 using namespace mlir;
 using namespace attile::tile;
 
@@ -7,11 +9,6 @@ namespace attile {
 
 /// How far `isMultipleOf` looks.
 constexpr int kSearchDepth = 8;
-
-static MapOp mapOf(Value value, Function f) {
-  auto map = value.getDefiningOp<MapOp>();
-  return map && map.getFunction() == f ? map : nullptr;
-}
 
 std::optional<Tail> Tail::match(Value value, Scalar fill) {
   MapOp select = mapOf(value, Function::Select);

@@ -3,6 +3,7 @@
 #include "compiler/analysis/Aliasing.h"
 #include "compiler/analysis/Dependence.h"
 #include "compiler/analysis/Linearity.h"
+#include "compiler/analysis/Matchers.h"
 #include "compiler/analysis/Nests.h"
 #include "compiler/analysis/Slices.h"
 #include "compiler/schedule/Schedule.h"
@@ -25,11 +26,6 @@ namespace {
 
 /// Numbers of packed rows stay below this, so that 32 bits can divide them.
 constexpr int64_t kMostRows = 2 * kNarrowLimit;
-
-MapOp mapOf(Operation *op, Function f) {
-  auto map = dyn_cast_if_present<MapOp>(op);
-  return map && map.getFunction() == f ? map : nullptr;
-}
 
 /// `index * factor // divisor`, with a factor and a divisor that the host knows. It is the same for
 /// each run of `divisor / factor` indices.

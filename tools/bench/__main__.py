@@ -22,12 +22,13 @@ import serving_sections as serving
 import standins
 from backward import BackwardSection
 from contest import Settings
+from gradients import Backward
 from peers import BEST, CUDNN, FLASH_2, PYTORCH
 from report import Report
 from throughput import OUT_ONLY, WITH_LSE, AttentionSection, dense_set, matrix_product
 from timing import Timer
 from variant_sections import VariantSection, compiled, ragged, with_bias, with_dropout
-from variants import DENSE_BIAS, DROPOUT, FURTHER, VARIANT_SET
+from variants import DENSE_BIAS, DROPOUT, FURTHER, VARIANT_SET, Variant
 from workloads import Attention
 
 
@@ -135,12 +136,13 @@ SECTIONS = {
 
 def warm_flex(sections: Sequence[object], settings: Settings) -> None:
     """Compiles the peers of all these sections at once."""
-    workloads = [
+    listed: list[Variant | Backward] = [
         workload
         for section in sections
         if isinstance(section, VariantSection | BackwardSection) and section.rivals is compiled
-        for workload in section.chosen(settings)
+        for workload in section.workloads
     ]
+    workloads = settings.chosen(listed)
     if len(workloads) > 1 and not settings.alone:
         flex.warm_cache(workloads, settings.flex_mode, settings.timer.device)
 

@@ -18,7 +18,7 @@ from throughput import dense_set, masked
 from timing import Timer
 from variant_sections import Rivals
 from variants import DENSE_BIAS, VARIANT_SET, RelativePosition, Variant
-from workloads import Attention, Inputs, Results
+from workloads import Attention, Inputs, Results, fitted
 
 DENSE = [Backward(Plain(shape)) for shape in dense_set((64, 128, 256), (1024, 8192))]
 VARIANTS = [Backward(variant) for variant in VARIANT_SET]
@@ -37,12 +37,8 @@ class BackwardSection:
         with settings.timer.own_stream():
             report.contests("turns", self._contests(settings))
 
-    def chosen(self, settings: Settings) -> list[Backward]:
-        is_dry = settings.timer.device == "cpu"
-        return [it.shrunk() if is_dry else it for it in filter(settings.selects, self.workloads)]
-
     def _contests(self, settings: Settings) -> Iterator[Contest]:
-        for workload in self.chosen(settings):
+        for workload in settings.chosen(self.workloads):
             variant = workload.variant
             kernel = variant.kernel.with_options(deterministic=self.deterministic)
             kernels = {"Attile": kernel}
@@ -88,8 +84,7 @@ def first_calls(settings: Settings, report: Report) -> None:
         ProcessPoolExecutor(1, context, use_cache, (cache,)) as process,
     ):
         for workload in filter(settings.selects, [*VARIANTS, *LEARNED]):
-            fitted = workload.shrunk() if device == "cpu" else workload
-            seconds = process.submit(time_first_backward, fitted, device).result()
+            seconds = process.submit(time_first_backward, fitted(workload, device), device).result()
             label = workload.label + ", learned" * workload.learned
             report.figures(label, f"{label:<28} {seconds * 1e3:4.0f} ms", {"seconds": seconds})
 

@@ -2,17 +2,19 @@
 
 import statistics
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import TypeVar
 
 import torch
 
 import attile
 from timing import Call, Timer
-from workloads import Errors, Inputs, Results, Workload
+from workloads import Errors, Inputs, Results, Workload, fitted
 
 Contender = Callable[..., Results]
+Chosen = TypeVar("Chosen", bound=Workload)
 
 ERROR_RATIO_LIMIT = 1.25
 LSE_ERROR_LIMIT = 1e-4
@@ -35,6 +37,9 @@ class Settings:
 
     def selects(self, workload: Workload) -> bool:
         return set(self.words) <= set(workload.label.split())
+
+    def chosen(self, workloads: Iterable[Chosen]) -> list[Chosen]:
+        return [fitted(it, self.timer.device) for it in filter(self.selects, workloads)]
 
 
 @dataclass
@@ -84,8 +89,7 @@ def hold(
     lone_limit: float = MAX_RELATIVE_ERROR,
 ) -> Contest:
     contest = Contest(workload.label, list(ours), lone_limit)
-    if device == "cpu":
-        workload = workload.shrunk()
+    workload = fitted(workload, device)
     contenders = {**ours, **peers}
 
     def attempt(name: str, inputs: Inputs) -> Results | None:

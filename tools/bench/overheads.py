@@ -15,11 +15,7 @@ from contest import MAX_RELATIVE_ERROR, Settings
 from report import Report
 from timing import Timer
 from variants import DENSE_BIAS, DROPOUT, FURTHER, VARIANT_SET, Variant
-from workloads import Attention
-
-
-def fitted(workload: Attention, device: str) -> Attention:
-    return workload.shrunk() if device == "cpu" else workload
+from workloads import Attention, fitted
 
 
 def time_first_call(device: str) -> float:
@@ -48,7 +44,7 @@ def use_cache(directory: str) -> None:
 
 def time_two_lengths(variant: Variant, device: str) -> list[float]:
     """The first call of a kernel, and one with another length and other tables."""
-    variant = variant.shrunk() if device == "cpu" else variant
+    variant = fitted(variant, device)
     timer, seconds = Timer(device), []
     for length in (variant.shape.length, variant.shape.length // 2):
         inputs = replace(variant, shape=replace(variant.shape, length=length)).inputs(device)

@@ -13,6 +13,7 @@ from contest import ERROR_RATIO_LIMIT, MAX_RELATIVE_ERROR, Settings
 from report import Report
 from serving_workloads import Decode, Entrant, LatentDecode, NarrowPrompt
 from throughput import dense_set
+from workloads import fitted
 
 
 class Outcome(NamedTuple):
@@ -45,9 +46,8 @@ def peer_of(settings: Settings) -> dict[str, peers.Peer]:
 
 
 def chosen(settings: Settings, shapes: Iterable[Decode]) -> dict[str, Decode]:
-    is_dry = settings.timer.device == "cpu"
     return {
-        shape.label: shape.shrunk() if is_dry else shape
+        shape.label: fitted(shape, settings.timer.device)
         for shape in shapes
         if set(settings.words) <= set(shape.label.split())
     }
@@ -96,7 +96,7 @@ class BesidePlainDecode:
 
     def __call__(self, settings: Settings, report: Report) -> None:
         device, kernel = settings.timer.device, attile.load("flash_cache").cached
-        plain = self.plain.shrunk() if device == "cpu" else self.plain
+        plain = fitted(self.plain, device)
         rows = {(self.plain.label, "Attile"): (plain, kernel)} | {
             (label, name): (shape, variant)
             for label, shape in chosen(settings, self.shapes).items()
@@ -139,10 +139,7 @@ FEATURES = BesidePlainDecode(
 def narrow_prefill(settings: Settings, report: Report) -> None:
     device, kernels = settings.timer.device, settings.variants(attile.load("flash").dense)
     for shape in filter(settings.selects, dense_set([128, 256], [8192])):
-        prompt, rivals = (
-            NarrowPrompt(shape.shrunk() if device == "cpu" else shape, device),
-            peer_of(settings),
-        )
+        prompt, rivals = NarrowPrompt(fitted(shape, device), device), peer_of(settings)
         outcomes = race(
             settings,
             {name: prompt.ours(kernel) for name, kernel in kernels.items()},
@@ -162,7 +159,7 @@ def narrow_prefill(settings: Settings, report: Report) -> None:
 def latent(settings: Settings, report: Report) -> None:
     device, kernels = settings.timer.device, settings.variants(attile.load("latent").causal)
     for heads in (16, 128):
-        shape = LatentDecode(heads).shrunk() if device == "cpu" else LatentDecode(heads)
+        shape = fitted(LatentDecode(heads), device)
         if not set(settings.words) <= {shape.label}:
             continue
         outcomes = race(settings, {name: shape.ours(it, device) for name, it in kernels.items()})

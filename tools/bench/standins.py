@@ -18,11 +18,11 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 import attile
 from attile import flash_attn, flex
 from contest import MAX_RELATIVE_ERROR, Settings
-from overheads import fitted, use_cache
+from overheads import use_cache
 from report import Report
 from throughput import OUT_ONLY
 from timing import Call, Timer, take_turns
-from workloads import Attention, Inputs, relative_error
+from workloads import Attention, Inputs, fitted, relative_error
 
 SMALL = Attention(1, 128, 4, 64, 64, causal=True)
 

@@ -15,24 +15,21 @@ import peers
 from contest import MAX_RELATIVE_ERROR, Contender, Contest, Settings, hold
 from report import Report
 from variants import KERNELS, SHAPE, Documents, SoftCap, Variant, Window, load
+from workloads import fitted
 
 Rivals = Callable[[Variant, Settings], dict[str, Contender]]
 
 
 @dataclass(frozen=True)
 class VariantSection:
-    variants: Sequence[Variant]
+    workloads: Sequence[Variant]
     rivals: Rivals
 
     def __call__(self, settings: Settings, report: Report) -> None:
         report.contests("turns", self._contests(settings))
 
-    def chosen(self, settings: Settings) -> list[Variant]:
-        is_dry = settings.timer.device == "cpu"
-        return [v.shrunk() if is_dry else v for v in filter(settings.selects, self.variants)]
-
     def _contests(self, settings: Settings) -> Iterator[Contest]:
-        for variant in self.chosen(settings):
+        for variant in settings.chosen(self.workloads):
             ours = {name: variant.bind(k) for name, k in settings.variants(variant.kernel).items()}
             rivals = {} if settings.alone else self.rivals(variant, settings)
             yield hold(variant, ours, rivals, settings.timer.device, settings.timer.compare)
@@ -87,8 +84,7 @@ def offsets_of(lengths: Sequence[int], device: str) -> Tensor:
 def ragged(settings: Settings, report: Report) -> None:
     """Lengths are log-uniform, and include both ends of their range."""
     timer, kernels, pick = settings.timer, load(KERNELS), random.Random(0)
-    dense = replace(SHAPE, causal=True)
-    dense = dense.shrunk() if timer.device == "cpu" else dense
+    dense = fitted(replace(SHAPE, causal=True), timer.device)
     lengths = [16, dense.length] + [
         int(16 * (dense.length / 16) ** pick.random()) for _ in range(30)
     ]

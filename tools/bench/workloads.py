@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, Protocol, Self
+from typing import Literal, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,7 +16,19 @@ SAMPLED_ROWS = 128
 SAMPLED_HEADS = 4
 
 
-class Workload(Protocol):
+class Shrinkable(Protocol):
+    def shrunk(self) -> Self:
+        """A version small enough for the CPU."""
+
+
+Shape = TypeVar("Shape", bound=Shrinkable)
+
+
+def fitted(workload: Shape, device: str) -> Shape:
+    return workload.shrunk() if device == "cpu" else workload
+
+
+class Workload(Shrinkable, Protocol):
     @property
     def label(self) -> str: ...
 
@@ -30,9 +42,6 @@ class Workload(Protocol):
 
     def judge(self, inputs: Inputs) -> Callable[[Results], Errors]:
         """A function that measures results against float64, on sampled rows."""
-
-    def shrunk(self) -> Self:
-        """A version small enough for the CPU."""
 
 
 def sample_rows(count: int, device: torch.device) -> Tensor:
